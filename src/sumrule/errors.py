@@ -1,0 +1,70 @@
+"""The errors that users meet. Each gives the place, the name, the value and the way out."""
+
+import difflib
+import linecache
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A place in the user's source. Lines and columns count from 1; column 0 means the whole line."""
+
+    file: str
+    line: int
+    column: int = 0
+    text: str | None = None  # The line itself, for source that is not in a file.
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.line) if self.text is None else self.text
+        lines = [f"  at {self.file}, line {self.line}" + (f", column {self.column}" if self.column else "")]
+        if text.strip():
+            lines.append(f"    {text.strip().expandtabs(1)}")
+            if self.column:
+                indent = len(text) - len(text.lstrip())
+                lines.append(" " * (3 + self.column - indent) + "^")
+        return "\n".join(lines)
+
+
+class SumruleError(Exception):
+    """Base of every error that sumrule raises on purpose."""
+
+    def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.span = span
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return "\n".join(str(part) for part in (self.message, self.span, self.hint) if part)
+
+
+class ModelError(SumruleError):
+    """The model's code is at fault."""
+
+
+class DataError(SumruleError):
+    """The values given to the model are at fault."""
+
+
+class InferenceError(SumruleError):
+    """A method cannot serve this model."""
+
+
+class SumruleWarning(UserWarning):
+    """A result was produced, but should not be trusted as it stands."""
+
+
+def element(name: str, index: Sequence[object], origin: int = 0) -> str:
+    """Name one element, counting from ``origin``: Python's 0 or Stan's 1.
+
+    >>> element("y", (2, 0), origin=1)
+    'y[3, 1]'
+    """
+    parts = [str(i if isinstance(i, str) else int(str(i)) + origin) for i in index]
+    return f"{name}[{', '.join(parts)}]" if parts else name
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """A hint that names the nearest known name, if one is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else None
