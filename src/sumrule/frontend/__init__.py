@@ -1,0 +1,1 @@
+"""Front ends: each turns source in one language into a model."""

@@ -1,0 +1,1 @@
+"""The Stan front end: syntax, type checking and lowering."""
