@@ -4,6 +4,7 @@ The parser builds it bare, and the checker rebuilds it with everything resolved.
 checked tree. Nodes compare and hash by identity, and one node may appear in several places.
 """
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 
 from sumrule.errors import Span
@@ -299,3 +300,20 @@ class Program:
     transformed_parameters: list[Statement] = field(default_factory=list)
     model: list[Statement] = field(default_factory=list)
     generated_quantities: list[Statement] = field(default_factory=list)
+
+
+Node = Expression | Slice | SizedType | Truncation | Statement
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """``root`` and every node under it, parents first. The bodies of called functions are not under it."""
+    pending: list[object] = [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list):
+            pending += reversed(item)
+        elif isinstance(item, dict):
+            pending += reversed(item.values())
+        elif isinstance(item, Node):
+            yield item
+            pending += [getattr(item, name) for name in reversed(item.__match_args__)]

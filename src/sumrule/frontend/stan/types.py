@@ -48,6 +48,17 @@ MATRIX = Type("matrix")
 VOID = Type("void")
 FUNCTION = Type("function")
 
+BASIC_TYPES = {basic.base: basic for basic in (INT, REAL, VECTOR, ROW_VECTOR, MATRIX)}
+
+# Every keyword that declares a variable: its type, and how many sizes it may be given.
+DECLARED_TYPES: dict[str, tuple[Type, tuple[int, ...]]] = {
+    **{keyword: (basic, (basic.rank,)) for keyword, basic in BASIC_TYPES.items()},
+    **dict.fromkeys(("ordered", "positive_ordered", "simplex", "unit_vector", "sum_to_zero_vector"), (VECTOR, (1,))),
+    **dict.fromkeys(("cholesky_factor_corr", "corr_matrix", "cov_matrix"), (MATRIX, (1,))),
+    **dict.fromkeys(("column_stochastic_matrix", "row_stochastic_matrix", "sum_to_zero_matrix"), (MATRIX, (2,))),
+    "cholesky_factor_cov": (MATRIX, (1, 2)),
+}
+
 
 def promotion_cost(source: Type, target: Type) -> int | None:
     """How many int-to-real promotions turn ``source`` into ``target``; None if none do."""

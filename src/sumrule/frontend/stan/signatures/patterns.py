@@ -65,6 +65,11 @@ class Pattern(NamedTuple):
         element = bindings.bases.get(self.base, REAL) if self.base in VARIABLES else Type(self.base, 0, self.items)
         return element.array(self.depth + ((bindings.depth or 0) if self.starred else 0))
 
+    def __str__(self) -> str:
+        if not self.starred:
+            return str(Type(self.base, self.depth, self.items))
+        return f"array[{',' * (self.depth - 1)}...] {self.base}" if self.depth else f"{self.base} (or arrays of it)"
+
 
 class Match(NamedTuple):
     """A signature made concrete by the arguments of a call."""
@@ -76,7 +81,6 @@ class Match(NamedTuple):
 
 
 class Signature(NamedTuple):
-    text: str
     parameters: tuple[tuple[Pattern, ...], ...]  # The alternatives for each.
     data_only: tuple[bool, ...]
     variadic: bool
@@ -98,6 +102,16 @@ class Signature(NamedTuple):
                 return None
         return Match(tuple(parameters), self.data_only, self.returns.fill(bindings), bindings)
 
+    def describe(self, *first: str) -> str:
+        """The signature in Stan's own words, for a message, with the parameters ``first`` before its own."""
+        words = [
+            "data " * data_only + " | ".join(map(str, alternatives))
+            for alternatives, data_only in zip(self.parameters, self.data_only, strict=True)
+        ]
+        letters = {pattern.base for alternatives in self.parameters for pattern in alternatives} & VARIABLES.keys()
+        legend = "".join(f", where {letter} is {' | '.join(VARIABLES[letter])}" for letter in sorted(letters))
+        return f"({', '.join([*first, *words, *['...'] * self.variadic])}) -> {self.returns}{legend}"
+
 
 def parse_signatures(text: str) -> tuple[Signature, ...]:
     return tuple(_signature(part.strip()) for part in text.split(";"))
@@ -108,7 +122,6 @@ def _signature(text: str) -> Signature:
     words = left.strip().split(", ") if left else []
     fixed = [word for word in words if word != "..."]
     return Signature(
-        text,
         tuple(_alternatives(word.removeprefix("data ")) for word in fixed),
         tuple(word.startswith("data ") for word in fixed),
         len(fixed) < len(words),

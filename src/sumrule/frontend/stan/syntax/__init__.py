@@ -1,0 +1,1 @@
+"""From the text of a Stan program to its bare syntax tree."""
