@@ -1,0 +1,1 @@
+"""From array graphs to SIMD machine code: graph, kernels, autodiff, LLVM."""

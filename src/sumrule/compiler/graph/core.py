@@ -1,0 +1,222 @@
+"""Leaves, elementwise maps and checks: the nodes that every other builder needs."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler import ops
+from sumrule.compiler.graph.evaluate import compute
+from sumrule.compiler.graph.node import Dim, Handle, Kind, Node, Shape, current_span
+from sumrule.compiler.graph.payloads import Variable, Variate
+from sumrule.compiler.math import elementary
+from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
+from sumrule.compiler.rules import Rule
+from sumrule.errors import ModelError
+
+_interned: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
+_TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+_draws = itertools.count()
+
+
+def make(kind: Kind, args: Sequence[Node], attr: Any, shape: Shape, type: Scalar) -> Node:
+    """The one node with these parts."""
+    key = (kind, tuple([arg.serial for arg in args]), attr, shape)
+    node = _interned.get(key)
+    if node is None:
+        node = Node(kind, tuple(args), attr, shape, type)
+        if not node.free:
+            with np.errstate(all="ignore"):
+                node.value = compute(node, [arg.value for arg in args], shape)  # type: ignore[arg-type]
+        _interned[key] = node
+    return node
+
+
+def _leaf(kind: Kind, attr: Any, values: Any) -> Node:
+    array = np.asarray(values)
+    if array.dtype.kind not in _TYPES:
+        raise ModelError(f"Expected numbers, but got {values!r:.60}.", current_span())
+    node = Node(kind, (), attr, array.shape, _TYPES[array.dtype.kind])
+    node.value = array.astype(NUMPY_TYPES[node.type])  # A copy, which the caller cannot change.
+    return node
+
+
+def constant(values: Any) -> Node:
+    if isinstance(values, int | float):
+        key = (values.__class__, repr(values))
+        node = _interned.get(key)
+        if node is None:
+            too_long = isinstance(values, int) and abs(values) >= 2**63
+            node = _interned[key] = _leaf(Kind.CONSTANT, None, float(values) if too_long else values)
+        return node
+    return _leaf(Kind.CONSTANT, None, values)
+
+
+def data(name: str, values: Any) -> Node:
+    """A data argument of a model. Unlike a constant's, its floats never become part of the code."""
+    return _leaf(Kind.INPUT, name, values)
+
+
+def variable(
+    name: str, shape: Sequence[Dim] = (), type: Scalar = FLOAT, lower: float = -math.inf, upper: float = math.inf
+) -> Node:
+    """A new array whose value is supplied later, by substitution, evaluation or lowering."""
+    node = Node(Kind.VARIABLE, (), Variable(name, lower, upper), as_shape(shape), type)
+    node.free |= {node}
+    node.literal = False
+    return node
+
+
+def as_node(x: Any) -> Node:
+    if isinstance(x, Node):
+        return x
+    return x.node if isinstance(x, Handle) else constant(x)
+
+
+def as_dim(length: Any) -> Dim:
+    if isinstance(length, Node | Handle):
+        length = as_node(length)
+        return length if length.free else int(length.value)
+    return int(length)
+
+
+def as_shape(lengths: Sequence[Any]) -> Shape:
+    return tuple(as_dim(length) for length in lengths)
+
+
+def is_static(shape: Shape) -> bool:
+    return all(isinstance(dim, int) for dim in shape)
+
+
+def literal(node: Node) -> Any:
+    """The number that a node stands for, if it is one number whatever the data; otherwise None."""
+    return node.value.item() if node.literal and not node.shape else None
+
+
+def cast(x: Any, type: Scalar) -> Node:
+    node = as_node(x)
+    if node.type is type:
+        return node
+    if node.kind is Kind.CONSTANT and not node.shape and type is FLOAT:
+        return constant(float(node.value))
+    return as_node(ops.convert(node, node.type, type))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """NumPy's rule. Lengths known only at run time are taken to agree: see ``same_length``."""
+    result: list[Dim] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, dim in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1 or (isinstance(result[axis], Node) and isinstance(dim, int) and dim != 1):
+                result[axis] = dim
+            elif dim != 1 and dim != result[axis] and isinstance(dim, int):
+                listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes) if shape)
+                raise ModelError(f"Shapes {listed} do not match.", current_span())
+    return tuple(result)
+
+
+def _common_shape(nodes: Sequence[Node]) -> Shape:
+    shapes = {node.shape: None for node in nodes if node.shape}
+    return broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+
+
+def elementwise(op: Op, *operands: Any) -> Node:
+    nodes = [as_node(operand) for operand in operands]
+    wanted, result = op.signature([node.type for node in nodes])
+    args = [cast(node, type) for node, type in zip(nodes, wanted, strict=True)]
+    shape = _common_shape(args)
+    simpler = _simplify(op, args)
+    if simpler is not None:
+        return broadcast_to(simpler, shape)
+    return make(Kind.ELEMENTWISE, args, op, shape, result)
+
+
+def is_op(node: Node, op: Op) -> bool:
+    return node.kind is Kind.ELEMENTWISE and node.attr is op
+
+
+def _simplify(op: Op, args: Sequence[Node]) -> Any:
+    """Identities that also hold for NaN and infinities."""
+    first, last = args[0], args[-1]
+    if op is ops.add or op is ops.multiply:
+        unit = 0 if op is ops.add else 1
+        return first if literal(last) == unit else last if literal(first) == unit else None
+    if op is ops.subtract or op is ops.divide:
+        return first if literal(last) == (0 if op is ops.subtract else 1) else None
+    if op is ops.negative and is_op(first, ops.negative):
+        return first.args[0]
+    if op is ops.where and not first.free and first.value.size:
+        return args[1] if first.value.all() else None if first.value.any() else last
+    if op is ops.logical_and or op is ops.logical_or:
+        for known, other in ((first, last), (last, first)):
+            if not known.free and other.free and known.value.size and known.value.all() == known.value.any():
+                return other if known.value.all() == (op is ops.logical_and) else known
+    if op is elementary.power and literal(last) in _POWERS:
+        return _POWERS[literal(last)](first)
+    if op is elementary.log and first.free:
+        if is_op(first, elementary.exp):
+            return first.args[0]
+        if is_op(first, elementary.expit):
+            return elementary.log_expit(first.args[0])
+        if is_op(first, ops.sqrt):
+            return 0.5 * elementary.log(first.args[0])
+    return None
+
+
+_POWERS: dict[float, ops.Formula] = {
+    -2: lambda x: 1.0 / (x * x),
+    -1: lambda x: 1.0 / x,
+    -0.5: lambda x: 1.0 / ops.sqrt(x),
+    0.5: ops.sqrt,
+    1: lambda x: x,
+    2: ops.square,
+    3: lambda x: x * x * x,
+    4: lambda x: ops.square(x * x),
+}
+
+
+def broadcast_to(x: Any, shape: Sequence[Dim]) -> Node:
+    node, shape = as_node(x), as_shape(shape)
+    if node.shape == shape:
+        return node
+    common = broadcast_shapes(shape, node.shape)
+    if len(common) != len(shape) or any(isinstance(b, int) and a != b for a, b in zip(common, shape, strict=True)):
+        raise ModelError(f"Shape {node.shape} does not fit shape {shape}.", current_span())
+    return make(Kind.BROADCAST, [node.args[0] if node.kind is Kind.BROADCAST else node], None, shape, node.type)
+
+
+def iota(length: Any) -> Node:
+    """0, 1, ..., length - 1."""
+    return make(Kind.IOTA, (), None, (as_dim(length),), INT)
+
+
+def require(x: Any, holds: Any, rule: Rule, *details: Any) -> Node:
+    """``x``, provided that ``holds`` is true at each element. A condition on constants is checked at once."""
+    node, condition = as_node(x), cast(holds, BOOL)
+    if not condition.free and condition.value.all():
+        return node
+    args = [node, condition, *(cast(detail, FLOAT) for detail in details)]
+    if not condition.free and not any(arg.free for arg in args[2:]):
+        args[0] = condition  # Evaluating the node raises the rule's error.
+    return make(Kind.REQUIRE, args, rule, _common_shape(args), node.type)
+
+
+def same_length(a: Dim, b: Dim, rule: Rule) -> Dim:
+    """The length that ``a`` and ``b`` must share. If either is known only at run time, then so is the result.
+
+    Give it to the operands with ``broadcast_to`` or ``reshape``, so that the check precedes every read.
+    """
+    return a if a is b else as_dim(require(a, ops.equal(as_node(a), b), rule, a, b))
+
+
+def random(variate: Variate, stream: Node, *parameters: Any) -> Node:
+    """Fresh independent draws, in the shape of ``stream`` and ``parameters`` broadcast together.
+
+    ``stream`` is a variable, or a broadcast of one, whose value is ignored. It keeps the draws from being
+    constants, and mapping over it gives each row its own. The caller checks the parameters.
+    """
+    args = [stream, *(cast(value, type) for value, type in zip(parameters, variate.parameters, strict=True))]
+    return make(Kind.RANDOM, args, (variate, next(_draws)), _common_shape(args), variate.type)

@@ -1,0 +1,155 @@
+"""The one node type of the array graph.
+
+Nodes are pure and immutable, and equal expressions are one object. A node that depends on no variable is
+evaluated as it is made, so work on data alone is done once and its values are at hand while compiling.
+"""
+
+import contextlib
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sumrule.compiler.ops import Op, Scalar, Symbolic
+from sumrule.errors import Span
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+Dim: TypeAlias = "int | Node"  # A length known only at run time is a scalar integer node.
+Shape: TypeAlias = "tuple[Dim, ...]"
+
+
+class Kind(Enum):
+    """What a node does. The comments give ``args`` and then ``attr``."""
+
+    CONSTANT = auto()  # (); the array
+    INPUT = auto()  # (); the name of the data argument
+    VARIABLE = auto()  # (); a Variable
+    IOTA = auto()  # (); None
+    ELEMENTWISE = auto()  # operands, broadcast; the Op
+    REQUIRE = auto()  # value, condition, *details, broadcast; the Rule
+    RANDOM = auto()  # stream, *parameters, broadcast; (Variate, a serial number)
+    BROADCAST = auto()  # x; None
+    RESHAPE = auto()  # x; None
+    TRANSPOSE = auto()  # x; the order of the axes
+    GATHER = auto()  # x, *indices into its leading axes; None
+    SCATTER = auto()  # x, values, *indices; True to add, False to overwrite
+    CONCATENATE = auto()  # parts; the axis
+    REDUCE = auto()  # x; (Reduction, axes)
+    MATMUL = auto()  # two stacks of matrices; None
+    CALL = auto()  # operands; (Procedure, result types, how many leading axes are a batch)
+    SCAN = auto()  # *first carries, *nodes that the step reads; a Recurrence
+    PICK = auto()  # a call or scan; which of its results
+
+
+_serial = itertools.count()
+
+
+class Node(Symbolic):
+    __slots__ = ("__weakref__", "args", "attr", "free", "kind", "literal", "serial", "shape", "span", "type", "value")
+
+    def __init__(self, kind: Kind, args: tuple["Node", ...], attr: Any, shape: Shape, type: Scalar) -> None:
+        self.kind = kind
+        self.args = args
+        self.attr = attr
+        self.shape = shape
+        self.type = type
+        self.serial = next(_serial)  # Larger than that of every node that this one reads.
+        self.span = current_span()
+        self.value: Any = None  # Set if the node depends on no variable.
+        self.free: frozenset[Node] = frozenset()  # The variables that it depends on.
+        self.literal: bool = kind is not Kind.INPUT  # Does it depend on neither variables nor inputs?
+        for source in self.sources:
+            if not source.free <= self.free:
+                self.free = self.free | source.free if self.free else source.free
+            self.literal &= source.literal
+
+    @property
+    def sources(self) -> tuple["Node", ...]:
+        """The arguments, and the lengths that are known only at run time."""
+        for dim in self.shape:
+            if dim.__class__ is not int:
+                return (*self.args, *(dim for dim in self.shape if isinstance(dim, Node)))
+        return self.args
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)  # type: ignore[type-var]
+
+    def apply(self, op: Op, args: Sequence[Any]) -> Any:
+        return METHODS["apply"](op, *args)
+
+    def __getitem__(self, key: Any) -> "Node":
+        return METHODS["index"](self, key)
+
+    def __matmul__(self, other: Any) -> "Node":
+        return METHODS["matmul"](self, other)
+
+    def __rmatmul__(self, other: Any) -> "Node":
+        return METHODS["matmul"](other, self)
+
+    def __pow__(self, other: Any) -> "Node":
+        return METHODS["power"](self, other)
+
+    def __rpow__(self, other: Any) -> "Node":
+        return METHODS["power"](other, self)
+
+    __iter__ = None  # Indexing alone would make a node iterable, without end.
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.name.lower()} {self.type.value}{list(self.shape)}>"
+
+
+METHODS: dict[str, Callable[..., Node]] = {}  # Filled by the package, since the builders import this module.
+
+
+class Handle:
+    """Base of a front end's own wrapper of a node. Every builder accepts one in a node's place."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+def walk(outputs: Iterable[Node], enter: Callable[[Node], bool] = lambda node: True) -> list[Node]:
+    """The nodes that ``outputs`` read, sources first. The walk does not go below a node that fails ``enter``."""
+    seen = set(outputs)
+    pending = list(seen)
+    while pending:
+        node = pending.pop()
+        if enter(node):
+            for source in node.sources:
+                if source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+    return sorted(seen, key=lambda node: node.serial)
+
+
+_span: ContextVar[Span | None] = ContextVar("span", default=None)
+_LIBRARIES = ("sumrule.", "numpy.", "scipy.", "contextlib", "functools")
+
+
+@contextlib.contextmanager
+def at(span: Span | None) -> Iterator[None]:
+    """Nodes made inside come from ``span``, and not from the calling line of Python."""
+    token = _span.set(span)
+    try:
+        yield
+    finally:
+        _span.reset(token)
+
+
+def current_span() -> Span | None:
+    if span := _span.get():
+        return span
+    frame: Any = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame = frame.f_back
+    return Span(frame.f_code.co_filename, frame.f_lineno) if frame else None

@@ -1,0 +1,1 @@
+"""Functions of scalars, for graphs, kernels and NumPy alike."""

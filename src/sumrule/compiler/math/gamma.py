@@ -1,0 +1,71 @@
+"""The log-gamma function and its derivatives for positive arguments, as branch-free formulas.
+
+Each moves a small argument up by the recurrence, then uses Stirling's series.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler import ops
+from sumrule.compiler.math.elementary import log
+from sumrule.compiler.math.lanes import polynomial
+from sumrule.compiler.ops import special, where
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_SHIFT = 8
+_BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
+_WORTH_IMPORTING_SCIPY = 100_000
+
+
+def _shifted(x: Any) -> Any:
+    return where(x < _SHIFT, x + _SHIFT, x)
+
+
+def _rising(x: Any) -> tuple[Any, Any]:
+    """x (x + 1) ... (x + 7) and its derivative, from pairs of factors with equal sums."""
+    u = x * (x + 7.0)
+    a, b = u * (u + 6.0), (u + 10.0) * (u + 12.0)
+    return a * b, (2.0 * x + 7.0) * ((2.0 * u + 6.0) * b + (2.0 * u + 22.0) * a)
+
+
+def stirling_remainder(x: Any) -> Any:
+    """lgamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2), for x of 8 or more."""
+    inverse = 1.0 / x
+    return inverse * polynomial(inverse * inverse, [b / (n * (n - 1)) for n, b in _BERNOULLI.items()])
+
+
+def _lgamma_of_array(x: Any) -> Any:
+    """Exact near the zeros at 1 and 2, where the formula's error of 1e-15 is large in proportion."""
+    x = np.asarray(x, float)
+    if x.size >= _WORTH_IMPORTING_SCIPY:
+        from scipy.special import gammaln
+
+        return np.where(x < 0, np.nan, gammaln(x))
+    values = [math.lgamma(v) if 0 < v < 1e305 else math.inf if v >= 0 else math.nan for v in x.ravel().tolist()]
+    return np.reshape(values, x.shape)[()]
+
+
+@special(lambda out, x: (digamma(x),), _lgamma_of_array)
+def lgamma(x: Any) -> Any:
+    """log Gamma(x); NaN for negative x."""
+    z = _shifted(x)
+    value = (z - 0.5) * (log(z) - 1.0) + (HALF_LOG_TWO_PI - 0.5) + stirling_remainder(z)
+    value = value - log(where(x < _SHIFT, where(x < 0.0, x, _rising(x)[0]), 1.0))
+    return where(ops.equal(x, 1.0) | ops.equal(x, 2.0), 0.0, value)
+
+
+@special(lambda out, x: (trigamma(x),))
+def digamma(x: Any) -> Any:
+    z = _shifted(x)
+    inverse = 1.0 / z
+    series = inverse * inverse * polynomial(inverse * inverse, [b / n for n, b in _BERNOULLI.items()])
+    product, slope = _rising(x)
+    return log(z) - 0.5 * inverse - series - where(x < _SHIFT, ops.divide(slope, product), 0.0)
+
+
+def trigamma(x: Any) -> Any:
+    inverse = 1.0 / _shifted(x)
+    series = inverse * (1.0 + inverse * (0.5 + inverse * polynomial(inverse * inverse, list(_BERNOULLI.values()))))
+    return series + where(x < _SHIFT, sum(ops.divide(1.0, ops.square(x + k)) for k in range(_SHIFT)), 0.0)
