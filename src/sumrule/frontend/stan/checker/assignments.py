@@ -20,6 +20,8 @@ def check_assignment(node: tree.Assign, scope: Scope) -> tree.Assign:
     if len(places) > 1:
         _check_unpacking(places)
     value = check_expression(node.value, scope)
+    if node.operator.startswith(".") and target.type.is_scalar:
+        raise ModelError(f"'{node.operator}=' cannot update {target.type}.", node.span, "Leave out the dot.")
     if node.operator:
         value = call_operator(node.operator, [target, value], node.value.span)
     written = ", ".join(f"'{_root(place).name}'" for place in places)
@@ -74,10 +76,10 @@ def _check_writable(place: Expression, scope: Scope) -> None:
 
 
 def _check_unpacking(places: list[Expression]) -> None:
-    """The order of the writes must not matter, as far as the text can show."""
+    """The order of the writes must not matter."""
     for first, second in combinations(places, 2):
         if all(a == b for a, b in zip(_path(first), _path(second), strict=False)):
-            raise ModelError(f"'{_root(second).name}' is assigned to twice in one statement.", second.span)
+            raise ModelError(f"'{_root(second).name}' may be assigned to twice in one statement.", second.span)
     written = {_root(place).name for place in places}
     for place in places:
         for node in tree.walk(place):
@@ -85,18 +87,6 @@ def _check_unpacking(places: list[Expression]) -> None:
                 raise ModelError(f"'{node.name}' is both assigned to and used as an index here.", node.span)
 
 
-def _path(place: Expression) -> list[object]:
-    """The variable and the steps into it, in a form that is equal wherever they are spelt the same."""
-    path: list[object] = [_root(place).name]
-    for step in _steps(place):
-        if isinstance(step, tree.TupleItem):
-            path.append(step.position)
-        elif isinstance(step, tree.Indexed):
-            path += [[_label(node) for node in tree.walk(index)] for index in step.indices]
-    return path
-
-
-def _label(node: tree.Node) -> object:
-    if isinstance(node, tree.Literal):
-        return node.value
-    return node.name if isinstance(node, tree.Variable | tree.Call) else type(node)
+def _path(place: Expression) -> list[str | int]:
+    """The variable and the tuple items on the way into it. Indices are left out, since any two may be equal."""
+    return [_root(place).name, *(step.position for step in _steps(place) if isinstance(step, tree.TupleItem))]

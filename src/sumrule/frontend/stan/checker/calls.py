@@ -32,7 +32,7 @@ _INFIX = {
     ">": "logical_gt",
     ">=": "logical_gte",
 }
-_EFFECTS = ("_rng", "_lp", "_jacobian")
+_EFFECTS = ("_rng", "_lp")
 
 
 class _Candidate(NamedTuple):
@@ -40,6 +40,10 @@ class _Candidate(NamedTuple):
     parameters: tuple[Type, ...]
     data_only: tuple[bool, ...]
     returns: Type
+
+    @property
+    def name(self) -> str:
+        return self.callee if isinstance(self.callee, str) else self.callee.name
 
 
 def call_operator(symbol: str, operands: list[Expression], span: Span) -> Expression:
@@ -56,7 +60,7 @@ def call_operator(symbol: str, operands: list[Expression], span: Span) -> Expres
         )
     if name == "plus":
         return operands[0]
-    return _call(_built_in(name, match), name, operands, span, symbol, unnormalised=False)
+    return _call(_built_in(name, match), operands, span, symbol, unnormalised=False)
 
 
 def call_function(
@@ -68,16 +72,17 @@ def call_function(
     *,
     unnormalised: bool = False,
 ) -> Call | UserCall:
-    """Call whichever function of these names needs the fewest promotions."""
+    """Call whichever function of these names needs the fewest promotions; between names, the first wins a tie."""
     types = tuple([argument.type for argument in arguments])
-    candidates = [_user(function) for name in overloaded for function in scope.functions.get(name, ())]
+    candidates: list[_Candidate] = []
     for name in overloaded:
+        candidates += map(_user, scope.functions.get(name, ()))
         if name in BUILT_INS and (match := best_match(name, types)):
             candidates.append(_built_in(name, match))
-    best = _cheapest(candidates, types, overloaded[0], span)
+    best = _cheapest(candidates, types, span)
     if best is None:
         raise ModelError(f"'{overloaded[0]}' cannot take {_listed(types)}.", span, _choices(overloaded, scope))
-    return _call(best, overloaded[0], arguments, span, notation, unnormalised)
+    return _call(best, arguments, span, notation, unnormalised)
 
 
 def call_higher_order(name: str, passed: Expression, arguments: list[Expression], span: Span, scope: Scope) -> Call:
@@ -91,7 +96,7 @@ def call_higher_order(name: str, passed: Expression, arguments: list[Expression]
     given = tuple(alternatives[0].fill(match.bindings) for alternatives in callback.parameters)
     returns = callback.returns.fill(match.bindings)
     forwarded = types[len(match.parameters) :]
-    best = _cheapest(list(_callbacks(overloads, given, callback.data_only, returns)), forwarded, name, passed.span)
+    best = _cheapest(list(_callbacks(overloads, given, callback.data_only, returns)), forwarded, passed.span)
     if best is None or not isinstance(best.callee, Function):
         raise ModelError(
             f"'{name}' needs a function {_listed(given + forwarded)} -> {returns} here.",
@@ -101,7 +106,7 @@ def call_higher_order(name: str, passed: Expression, arguments: list[Expression]
     whole = _Candidate(name, match.parameters + best.parameters, match.data_only + best.data_only, match.returns)
     unnormalised = isinstance(passed, Variable) and passed.name.endswith(names.UNNORMALISED_SUFFIXES)
     reference = FunctionReference(passed.span, best.callee, unnormalised, type=FUNCTION)
-    promoted = _promote_arguments(whole, name, arguments, first=2)
+    promoted = _promote_arguments(whole, arguments, first=2)
     data_only = all(argument.data_only for argument in promoted)
     return Call(span, name, [reference, *promoted], type=match.returns, data_only=data_only)
 
@@ -109,14 +114,14 @@ def call_higher_order(name: str, passed: Expression, arguments: list[Expression]
 def _passed_overloads(name: str, passed: Expression, scope: Scope) -> list[Function]:
     written = passed.name if isinstance(passed, Variable) else ""
     overloads = scope.functions.get(names.normalised(written))
-    if overloads is None:
+    if overloads is None or written in scope.variables:
         raise ModelError(
             f"The first argument of '{name}' must name a function of the functions block.",
             passed.span,
             did_you_mean(written, scope.functions),
         )
     barred = _EFFECTS if name.startswith("reduce_sum") else _EFFECTS + names.DENSITY_SUFFIXES
-    if overloads[0].name.endswith(barred):
+    if overloads[0].name.endswith(barred) or names.adjusts_jacobian(written, scope):
         raise ModelError(f"'{name}' cannot be given a function named *_{written.rpartition('_')[2]}.", passed.span)
     names.check_placement(written, passed.span, scope)
     return overloads
@@ -146,7 +151,7 @@ def _built_in(name: str, match: Match) -> _Candidate:
     return _Candidate(name, match.parameters, match.data_only, match.returns)
 
 
-def _cheapest(candidates: list[_Candidate], types: tuple[Type, ...], name: str, span: Span) -> _Candidate | None:
+def _cheapest(candidates: list[_Candidate], types: tuple[Type, ...], span: Span) -> _Candidate | None:
     by_cost: dict[int, list[_Candidate]] = {}
     for candidate in candidates:
         costs = list(map(promotion_cost, types, candidate.parameters))
@@ -154,10 +159,11 @@ def _cheapest(candidates: list[_Candidate], types: tuple[Type, ...], name: str, 
             by_cost.setdefault(sum(filter(None, costs)), []).append(candidate)
     if not by_cost:
         return None
-    best = by_cost[min(by_cost)]
+    cheapest = by_cost[min(by_cost)]
+    best = [candidate for candidate in cheapest if candidate.name == cheapest[0].name]
     if len(best) > 1:
         raise ModelError(
-            f"This call of '{name}' is ambiguous: {_listed(types)} promotes equally well to "
+            f"This call of '{best[0].name}' is ambiguous: {_listed(types)} promotes equally well to "
             f"{' and to '.join(_listed(candidate.parameters) for candidate in best)}.",
             span,
             "Give reals where reals are meant, as in 1.0 for 1.",
@@ -165,12 +171,12 @@ def _cheapest(candidates: list[_Candidate], types: tuple[Type, ...], name: str, 
     return best[0]
 
 
-def _promote_arguments(chosen: _Candidate, name: str, arguments: list[Expression], first: int = 1) -> list[Expression]:
+def _promote_arguments(chosen: _Candidate, arguments: list[Expression], first: int = 1) -> list[Expression]:
     if any(chosen.data_only):
         for position, (argument, needs_data) in enumerate(zip(arguments, chosen.data_only, strict=True), first):
             if needs_data and not argument.data_only:
                 raise ModelError(
-                    f"Argument {position} of '{name}' must be data, but this may depend on parameters.",
+                    f"Argument {position} of '{chosen.name}' must be data, but this may depend on parameters.",
                     argument.span,
                     "Compute it in transformed data; or, in a function, mark the argument that it comes from 'data'.",
                 )
@@ -178,10 +184,12 @@ def _promote_arguments(chosen: _Candidate, name: str, arguments: list[Expression
 
 
 def _call(
-    chosen: _Candidate, name: str, arguments: list[Expression], span: Span, notation: str, unnormalised: bool
+    chosen: _Candidate, arguments: list[Expression], span: Span, notation: str, unnormalised: bool
 ) -> Call | UserCall:
-    promoted = _promote_arguments(chosen, name, arguments)
-    data_only = chosen.returns.is_discrete or (name != "target" and all(argument.data_only for argument in promoted))
+    promoted = _promote_arguments(chosen, arguments)
+    data_only = chosen.returns.is_discrete or (
+        all(argument.data_only for argument in promoted) and not names.uses_target(chosen.name)
+    )
     if isinstance(chosen.callee, Function):
         return UserCall(span, chosen.callee, promoted, unnormalised, type=chosen.returns, data_only=data_only)
     return Call(span, chosen.callee, promoted, notation, unnormalised, type=chosen.returns, data_only=data_only)

@@ -75,7 +75,8 @@ def _variable(node: tree.Variable, scope: Scope) -> Expression:
             node.span,
             "Compute the size in transformed data.",
         )
-    return tree.Variable(node.span, node.name, type=symbol.type, data_only=symbol.data_only)
+    data_only = symbol.data_only or not scope.differentiated
+    return tree.Variable(node.span, node.name, type=symbol.type, data_only=data_only)
 
 
 def _logical(node: tree.Logical, scope: Scope) -> Expression:

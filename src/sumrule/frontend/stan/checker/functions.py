@@ -5,7 +5,7 @@ from sumrule.frontend.stan.checker import names
 from sumrule.frontend.stan.checker.scope import Scope, refuse_if_reserved
 from sumrule.frontend.stan.checker.statements import always_returns, check_body
 from sumrule.frontend.stan.signatures import BUILT_INS, HIGHER_ORDER, best_match
-from sumrule.frontend.stan.tree import Function
+from sumrule.frontend.stan.tree import Assign, Call, Function, Variable, walk
 from sumrule.frontend.stan.types import REAL, VOID, Type
 
 
@@ -18,6 +18,7 @@ def check_functions(written: list[Function], scope: Scope) -> list[Function]:
         _check_is_new(function, scope)
         scope.functions.setdefault(function.name, []).append(function)
     _check_forward_declarations(written)
+    scope.adjusting = {f.name for f in defined if f.name.endswith("_jacobian") and _may_adjust_jacobian(f)}
     for function in defined:
         _check_definition(function, scope)
     return defined
@@ -25,6 +26,17 @@ def check_functions(written: list[Function], scope: Scope) -> list[Function]:
 
 def _types(function: Function) -> tuple[Type, ...]:
     return tuple(parameter.type for parameter in function.parameters)
+
+
+def _may_adjust_jacobian(function: Function) -> bool:
+    for statement in function.body:
+        for node in walk(statement):
+            match node:
+                case Assign(target=Variable(name="jacobian"), operator="+"):
+                    return True
+                case Call(name=name) if name.endswith("_jacobian"):
+                    return True
+    return False
 
 
 def _check_name(function: Function) -> None:

@@ -5,7 +5,7 @@ from sumrule.frontend.stan.checker.scope import Scope
 from sumrule.frontend.stan.signatures import BUILT_INS
 from sumrule.frontend.stan.signatures.unbuilt import refuse_if_unbuilt
 
-DENSITY_SUFFIXES = ("_lpdf", "_lpmf")
+DENSITY_SUFFIXES = ("_lpmf", "_lpdf")
 UNNORMALISED_SUFFIXES = ("_lupdf", "_lupmf")
 TAIL_SUFFIXES = ("_cdf", "_lcdf", "_lccdf")
 
@@ -25,6 +25,15 @@ def is_function(name: str, scope: Scope) -> bool:
     return name in scope.functions or name in BUILT_INS
 
 
+def uses_target(name: str) -> bool:
+    return name == "target" or name.endswith("_lp")
+
+
+def adjusts_jacobian(name: str, scope: Scope) -> bool:
+    """Older programs have plain functions named ``*_jacobian``, so the ending alone does not tell."""
+    return name in scope.adjusting or (name.endswith("_jacobian") and name in BUILT_INS)
+
+
 def normalised(name: str) -> str:
     """``normal_lpdf`` for ``normal_lupdf``, and any other name as it is."""
     return f"{name[:-6]}_lp{name[-2:]}" if name.endswith(UNNORMALISED_SUFFIXES) else name
@@ -33,6 +42,8 @@ def normalised(name: str) -> str:
 def current_name(written: str, span: Span, scope: Scope) -> str:
     """The name under which a called function is known."""
     name = normalised(written)
+    if name in scope.variables and name not in BUILT_INS:
+        raise ModelError(f"'{name}' is a variable, not a function.", span, "Index with [ ], and multiply with *.")
     if is_function(name, scope):
         return name
     name = _RENAMED.get(name, name)
@@ -40,8 +51,6 @@ def current_name(written: str, span: Span, scope: Scope) -> str:
         if is_function(candidate, scope):
             return candidate
         refuse_if_unbuilt(candidate, span)
-    if name in scope.variables:
-        raise ModelError(f"'{name}' is a variable, not a function.", span, "Index with [ ], and multiply with *.")
     family = name.rpartition("_")[0]
     siblings = [family + end for end in (*DENSITY_SUFFIXES, *TAIL_SUFFIXES, "_rng") if is_function(family + end, scope)]
     hint = f"'{family}' has {', '.join(siblings)}." if siblings else did_you_mean(name, [*scope.functions, *BUILT_INS])
@@ -88,10 +97,10 @@ def check_placement(name: str, span: Span, scope: Scope) -> None:
             raise ModelError(f"The size of a block's variable cannot be drawn by '{name}'.", span)
         allowed = block in ("transformed data", "generated quantities") or scope.within_function("_rng")
         places = "in transformed data, in generated quantities and in functions named *_rng"
-    elif name.endswith("_lp") or name == "target":
+    elif uses_target(name):
         allowed = block in ("transformed parameters", "model") or scope.within_function("_lp")
         places = "in the model block, in transformed parameters and in functions named *_lp"
-    elif name.endswith("_jacobian"):
+    elif adjusts_jacobian(name, scope):
         allowed = block == "transformed parameters" or scope.within_function("_jacobian")
         places = "in transformed parameters and in functions named *_jacobian"
     elif name.endswith(UNNORMALISED_SUFFIXES):

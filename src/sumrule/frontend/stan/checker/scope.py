@@ -27,6 +27,7 @@ class Symbol(NamedTuple):
 @dataclass(slots=True)
 class Scope:
     functions: dict[str, list[Function]] = field(default_factory=dict)  # The overloads of each name.
+    adjusting: set[str] = field(default_factory=set)  # The user's functions that may add to the Jacobian.
     variables: dict[str, Symbol] = field(default_factory=dict)
     block: str = "functions"
     function: Function | None = None
@@ -36,7 +37,7 @@ class Scope:
 
     @property
     def differentiated(self) -> bool:
-        """Whether a real variable that is declared here carries derivatives."""
+        """Whether reals carry derivatives in this block."""
         return self.block in _DIFFERENTIATED_BLOCKS
 
     def within_function(self, *suffixes: str) -> bool:
@@ -70,11 +71,9 @@ class Scope:
                 span,
                 "Stan lets no variable hide another: rename one of them.",
             )
-        if name in self.functions:
-            raise ModelError(f"'{name}' is already the name of a function.", span, "Rename one of them.")
         if name.endswith(("_lupdf", "_lupmf")):
             raise ModelError(f"'{name}' cannot name a variable: its ending is kept for densities.", span)
-        data_only = data_only or declared.is_discrete or not self.differentiated
+        data_only |= declared.is_discrete or not self.differentiated
         self.variables[name] = Symbol(span, declared, self.block, data_only, read_only)
 
     def look_up(self, name: str, span: Span) -> Symbol:

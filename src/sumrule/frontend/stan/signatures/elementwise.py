@@ -38,5 +38,4 @@ SIGNATURES = {
     "hypergeometric_1F0": "real, real -> real",
     "hypergeometric_2F1": "real, real, real, real -> real",
     "hypergeometric_3F2 hypergeometric_pFq": "sequence, sequence, real -> real",
-    "student_t_qf": "real, real, real, real -> real; reals, reals, reals, reals -> vector",
 }

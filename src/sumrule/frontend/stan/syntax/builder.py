@@ -9,6 +9,7 @@ from typing import Any
 from sumrule.errors import ModelError, did_you_mean
 from sumrule.frontend.stan import tree
 from sumrule.frontend.stan.syntax.lexer import Token
+from sumrule.frontend.stan.syntax.mistakes import unknown_type
 from sumrule.frontend.stan.tree import Expression, SizedType, Statement
 from sumrule.frontend.stan.types import BASIC_TYPES, DECLARED_TYPES, INT, REAL, VOID, Type
 
@@ -160,6 +161,9 @@ class StatementBuilder:
 
     def assignment(self, children: Children) -> list[Statement]:
         target, symbol, value = children
+        match target:  # `rael<lower=0> x` reads as an assignment to `rael < lower`.
+            case tree.Call(name="<", arguments=[tree.Variable() as word, tree.Variable()]):
+                raise unknown_type(word.name, word.span)
         operator = "" if symbol.text == "<-" else symbol.text.removesuffix("=")
         return [tree.Assign(target.span, target, value, operator)]
 

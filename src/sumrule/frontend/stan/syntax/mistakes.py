@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from sumrule.errors import ModelError, did_you_mean
+from sumrule.errors import ModelError, Span, did_you_mean
 from sumrule.frontend.stan.syntax.lexer import TERMINAL_OF, Token
 from sumrule.frontend.stan.types import DECLARED_TYPES
 
@@ -26,11 +26,18 @@ def syntax_error(read: Sequence[Token], found: Token, accepts: Callable[[str], b
     last = read[-1]
     if accepts(";") and (found.span.line > last.span.line or found.text == "}") and last.text not in ";{}":
         return ModelError("A ';' is missing here.", last.span._replace(column=last.span.column + len(last.text)))
-    if last.type == "NAME" and read[-2].text in ";{}" and (hint := _nearest(last.text, _STATEMENT_WORDS)):
-        return ModelError(f"'{last.text}' is not a type or a keyword.", last.span, hint)
+    start = next((i + 1 for i in reversed(range(len(read))) if read[i].text in ";{}"), 0)
+    first = read[start] if start < len(read) else found
+    declares = last is first or (found.type == "NAME" and last.text in "]>")
+    if first.type == "NAME" and declares and _nearest(first.text, _STATEMENT_WORDS):
+        return unknown_type(first.text, first.span)
     if found.type == "NAME" and len(unclosed) == 1 and (hint := _nearest(found.text, DECLARED_TYPES)):
         return ModelError(message, found.span, hint)
     return ModelError(message, found.span, _within_block(read, found, unclosed, accepts))
+
+
+def unknown_type(word: str, span: Span) -> ModelError:
+    return ModelError(f"'{word}' is not a type or a keyword.", span, _nearest(word, _STATEMENT_WORDS))
 
 
 def _unclosed(read: Sequence[Token]) -> list[Token]:
