@@ -1,0 +1,142 @@
+"""Find the table within a grid of text: its header, and the rows that are data.
+
+Titles, comments, blank rows and notes are dropped. A row that may or may not be data is an error.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_high
+from typing import Any
+
+from sumrule.errors import DataError, Span
+from sumrule.files.database import Database
+from sumrule.files.request import Request, loose_spelling
+
+SAMPLE_LINES = 200  # The header is among these.
+
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_DELIMITER_HINT = "If the cells are not separated by {!r}, set the option delimiter."
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The SQL table ``grid``: a row a record, in text columns c0, c1, ..., which are NULL past a record's end."""
+
+    database: Database
+    request: Request
+    text: str
+    delimiter: str
+    width: int
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.database.execute(sql).fetchall()
+
+    def joined(self, start: int = 0) -> str:
+        """SQL for the text of a row's cells from ``start`` on."""
+        return f"concat('', {', '.join(f'c{position}' for position in range(start, self.width))})"
+
+    def rows(self, clauses: str) -> dict[int, list[str]]:
+        """The cells of the rows that the SQL ``clauses`` select, by row number."""
+        rows = self.query(f"SELECT rowid, * FROM grid {clauses}")
+        return {row: [cell.strip() for cell in cells if cell is not None] for row, *cells in rows}
+
+    def span(self, row: int) -> Span:
+        """The line on which a row starts."""
+        broken = self.query(f"SELECT {self.joined()} AS cells FROM grid WHERE rowid < {row} AND chr(10) IN cells")
+        return self.request.span(self.text, row + 1 + sum(cells.count("\n") for (cells,) in broken))
+
+
+def count_matches(request: Request, cells: Sequence[str]) -> int:
+    """How many of the wanted names a row holds."""
+    return (
+        len({loose_spelling(name) for name in request.wanted} & set(map(loose_spelling, cells)))
+        if request.wanted
+        else 0
+    )
+
+
+def find_columns(grid: Grid) -> dict[str, int]:
+    """The position of each wanted column. Only the rows of data are left in the grid."""
+    request = grid.request
+    sample = {
+        row: cells for row, cells in grid.rows(f"WHERE rowid < {SAMPLE_LINES} ORDER BY rowid").items() if any(cells)
+    }
+    if not sample:
+        raise DataError(f"{request.path} is empty.")
+    header = _find_header(request, sample)
+    names = [sample[header][0].removeprefix("# "), *sample[header][1:]]  # NumPy's savetxt comments its header out.
+    hint = _DELIMITER_HINT.format(grid.delimiter)
+    if all(_NUMBER.fullmatch(name) for name in names if name):
+        raise DataError("The table starts with numbers, not names.", grid.span(header), f"Add a row of names. {hint}")
+    while not names[-1] and len(names) > 1:
+        names.pop()
+    body = [cells for row, cells in sample.items() if row > header]
+    if grid.delimiter in " \t" and body and all(len(cells) == len(names) + 1 and cells[-1] for cells in body):
+        names.insert(0, "")  # R's write.table gives its row names no heading.
+    if request.wanted and not count_matches(request, names):
+        raise request.lacks(request.wanted, names, hint)
+
+    columns = request.bind(names)
+    grid.query(f"DELETE FROM grid WHERE rowid <= {header}")
+    _drop_other_rows(grid, len(names))
+    _check_rows(grid, len(names), stated=max(len(names), len(sample[header])))
+    return columns
+
+
+def _find_header(request: Request, sample: dict[int, list[str]]) -> int:
+    """The first row with the most wanted names; among equals, one that fills over half of the table's width."""
+    rows = {row: cells for row, cells in sample.items() if not cells[0].startswith("#")} or sample
+    width = median_high(sum(map(bool, cells)) for cells in rows.values())
+
+    def merit(row: int) -> tuple[int, bool]:
+        cells = sample[row]
+        has_numbers = any(_NUMBER.fullmatch(cell) for cell in cells)
+        filled = 1 + sum(map(bool, cells[1:]))  # pandas and R leave the first heading empty.
+        matches = 0 if has_numbers else count_matches(request, [cells[0].removeprefix("# "), *cells[1:]])
+        is_comment = cells[0].startswith("# ") or (row not in rows and len(cells) < width)
+        return matches, 2 * filled > width and not is_comment
+
+    return max(sample, key=merit)
+
+
+def _drop_other_rows(grid: Grid, width: int) -> None:
+    blank = f"regexp_full_match({grid.joined()}, '[\\s\\x{{a0}}]*')"
+    if width == 1:
+        # An empty quoted cell is a gap, but some programs write a gap in a lone column as an empty line.
+        blank += " AND (c0 <> '' OR c1 IS NOT NULL)"
+        last = f"SELECT max(rowid) FROM grid WHERE NOT ({blank})"
+        for row in grid.rows(f"WHERE {blank} AND rowid < ({last}) ORDER BY rowid LIMIT 1"):
+            raise DataError(
+                "An empty line in a table of one column may or may not be a missing value.",
+                grid.span(row),
+                "Write NA there, or remove the line.",
+            )
+    else:
+        # Notes under the table are lines of words in the first cell alone, after a blank row.
+        note = f"trim({grid.joined(1)}) = '' AND regexp_matches(c0, '\\pL.*[ :]')"
+        last = f"SELECT max(rowid) FROM grid WHERE NOT ({blank} OR {note})"
+        grid.query(f"DELETE FROM grid WHERE rowid > (SELECT min(rowid) FROM grid WHERE {blank} AND rowid > ({last}))")
+    grid.query(f"DELETE FROM grid WHERE ({blank}) OR (starts_with(c0, '#') AND c{width - 1} IS NULL)")
+
+
+def _check_rows(grid: Grid, width: int, stated: int) -> None:
+    """Refuse rows that do not fit the header. Its ``stated`` cells may end in ones that have no name."""
+    uneven = f"c{width - 1} IS NULL OR trim({grid.joined(stated)}) <> ''"
+    for row, cells in grid.rows(f"WHERE {uneven} ORDER BY rowid LIMIT 1").items():
+        raise DataError(
+            f"This row has {len(cells)} cell{'s' * (len(cells) != 1)}, but the header has {width}.",
+            grid.span(row),
+            f"Put quotes round a cell that holds {grid.delimiter!r}. {_DELIMITER_HINT.format(grid.delimiter)}",
+        )
+    for row, cells in grid.rows("ORDER BY rowid DESC LIMIT 1").items():
+        position, label = next(((position, cell) for position, cell in enumerate(cells) if cell), (0, ""))
+        if _TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
+            (1,)
+        ]:
+            raise DataError(
+                f"The last row, '{label}', looks like the table's totals, which are not an observation.",
+                grid.span(row),
+                "Remove the row, or if it is an observation, give it another label.",
+            )
