@@ -72,6 +72,13 @@ def test_wanted_names_tell_the_header_from_a_title_that_looks_like_one(read):
     assert_same(read("Doses, Sweden, 2024\n" + GERMAN, EXPECTED), EXPECTED)
 
 
+@pytest.mark.parametrize("wanted", [None, ["x", "y"]])
+@pytest.mark.parametrize(("name", "delimiter"), [("data.csv", ","), ("data.txt", " ")])
+def test_numpy_savetxt(tmp_path, name, delimiter, wanted):
+    np.savetxt(tmp_path / name, [[1, 0.5], [2, 0.1]], delimiter=delimiter, header=f"x{delimiter}y")
+    assert_same(read_data(tmp_path / name, wanted), {"x": np.array([1, 2]), "y": np.array([0.5, 0.1])})
+
+
 def test_exact_names_come_first(read):
     assert_same(read("N,n\n1,2\n", ["n", "N"]), {"n": np.array([2]), "N": np.array([1])})
     assert list(read("N,x\n1,2\n", ["n", "N"])) == ["N"]
@@ -105,7 +112,11 @@ def test_column_types(read, cells, expected):
 
 def test_floats_are_read_exactly_and_in_order(read):
     x = np.random.default_rng(1).standard_cauchy(150_000) ** 9
-    assert_array_equal(read("x\n" + "\n".join(map(repr, x.tolist())))["x"], x)
+    lines = (f"{value!r},{value:+.17e},g{row}\n" for row, value in enumerate(x.tolist()))
+    values = read("plain,signed,label\n" + "".join(lines))
+    assert_array_equal(values["plain"], x)
+    assert_array_equal(values["signed"], x)
+    assert values["label"].tolist() == [f"g{row}" for row in range(len(x))]
 
 
 def test_a_quoted_gap_in_a_lone_column_is_kept(read):

@@ -1,5 +1,10 @@
 """Turn a column of text into numbers, truth values or labels, and refuse what could be read in two ways."""
 
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import compress
+from typing import TypeAlias
+
 import numpy as np
 
 from sumrule.errors import DataError
@@ -11,7 +16,11 @@ from sumrule.files.values import EXACT_WHOLE_LIMIT, GAP_LABELS, Array, labels, n
 _GAPS = ", ".join(map(literal, sorted({gap.lower() for gap in GAP_LABELS} | {".", "<na>"})))
 _SPACES = r"\x{20}\x{a0}\x{202f}\x{2009}'\x{2019}"  # Between thousands, whatever the decimal mark.
 _OTHER_MARK = {".": ",", ",": "."}
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
+_MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 _SPREADSHEET_ERROR = r"#(div/0!|value!|ref!|num!|name\?|null!)"
+
+_Marks: TypeAlias = Callable[[], tuple[bool, bool]]
 
 
 def _number_pattern(decimal: str) -> str:
@@ -35,8 +44,33 @@ def _cells(position: int) -> str:
                 FROM (SELECT rowid AS row, c{position} AS written, {tidy} AS tidy FROM grid))"""
 
 
-def read_column(grid: Grid, name: str, position: int) -> Array:
-    """The values in one column of a grid that holds only rows of data."""
+def read_columns(grid: Grid, columns: dict[str, int]) -> dict[str, Array]:
+    """The values in the named columns of a grid that holds only rows of data."""
+    plain = _plain_columns(grid, list(columns.values())) if columns and grid.request.decimal != "," else {}
+    marks_shown = cache(partial(_marks_shown, grid))
+    return {
+        name: plain[position] if position in plain else _read_column(grid, name, position, marks_shown)
+        for name, position in columns.items()
+    }
+
+
+def _plain_columns(grid: Grid, positions: list[int]) -> dict[int, Array]:
+    """The columns that hold only numbers as programs write them. Most do, and two queries read them all."""
+    tests = (
+        f"""bool_and(regexp_full_match(c{position}, '{_PLAIN_NUMBER}|NA|'))
+            AND (NOT bool_or('.' IN c{position})
+                 OR bool_or('.' IN c{position} AND NOT regexp_full_match(c{position}, '{_MAYBE_THOUSANDS}')))"""
+        for position in positions
+    )
+    plain = list(compress(positions, grid.query(f"SELECT {', '.join(tests)} FROM grid")[0]))
+    if not plain:
+        return {}
+    casts = ", ".join(f"coalesce(try_cast(c{position} AS DOUBLE), 'NaN') AS n{position}" for position in plain)
+    numbers = grid.database.execute(f"SELECT {casts} FROM grid").fetchnumpy()  # A bare scan keeps the rows' order.
+    return {position: narrow(np.asarray(numbers[f"n{position}"])) for position in plain}
+
+
+def _read_column(grid: Grid, name: str, position: int, marks_shown: _Marks) -> Array:
     grid.query(f"CREATE OR REPLACE TABLE cells AS FROM {_cells(position)}")
     filled, numeric = _count(grid, "cell IS NOT NULL", _IS_NUMERIC)
     if numeric == filled:
@@ -44,7 +78,7 @@ def read_column(grid: Grid, name: str, position: int) -> Array:
         (codes,) = _count(
             grid, f"{_matches(r'0[0-9]+|[0-9]{19,}')} AND (cell ^@ '0' OR try_cast(cell AS BIGINT) IS NULL)"
         )
-        return _labels(grid) if codes else _numbers(grid, name)
+        return _labels(grid) if codes else _numbers(grid, name, _decimal_mark(grid, name, marks_shown))
     if numeric:
         _refuse_stray_word(grid, name, is_mostly_numeric=2 * numeric >= filled)
     elif _count(grid, "cell IN ('true', 'false')") == (filled,):
@@ -80,8 +114,7 @@ def _refuse_stray_word(grid: Grid, name: str, is_mostly_numeric: bool) -> None:
         _refuse_first(grid, name, f"NOT {_IS_NUMERIC}", "but its other values are numbers", hint)
 
 
-def _numbers(grid: Grid, name: str) -> Array:
-    decimal = _decimal_mark(grid, name)
+def _numbers(grid: Grid, name: str, decimal: str) -> Array:
     _refuse_first(
         grid,
         name,
@@ -97,7 +130,7 @@ def _numbers(grid: Grid, name: str) -> Array:
     return narrow(numbers)
 
 
-def _decimal_mark(grid: Grid, name: str) -> str:
+def _decimal_mark(grid: Grid, name: str, marks_shown: _Marks) -> str:
     """The mark that the column's numbers show; if all are like 1.234, the one that the other columns show."""
     if grid.request.decimal:
         return grid.request.decimal
@@ -107,7 +140,7 @@ def _decimal_mark(grid: Grid, name: str) -> str:
     has_points, has_commas = _count(grid, "'.' IN cell", "',' IN cell")
     if not has_points and not has_commas:
         return "."
-    point, comma = map(any, zip(*(_votes(grid, _cells(position)) for position in range(grid.width)), strict=True))
+    point, comma = marks_shown()
     if point != comma and (point or has_commas or grid.delimiter != ","):
         return "." if point else ","
     # Semicolons are the delimiter of the languages that write a thousand as 1.000.
@@ -120,6 +153,12 @@ def _decimal_mark(grid: Grid, name: str) -> str:
             "Set the option decimal to '.' or ',', whichever stands before decimals in this file.",
         )
     return "."
+
+
+def _marks_shown(grid: Grid) -> tuple[bool, bool]:
+    """Whether any column shows a decimal point, and whether any shows a decimal comma."""
+    points, commas = zip(*(_votes(grid, _cells(position)) for position in range(grid.width)), strict=True)
+    return any(points), any(commas)
 
 
 def _votes(grid: Grid, cells: str) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from sumrule.errors import DataError
-from sumrule.files.columns import read_column
+from sumrule.files.columns import read_columns
 from sumrule.files.database import Database, connect, literal
 from sumrule.files.layout import SAMPLE_LINES, Grid, count_matches, find_columns
 from sumrule.files.request import Request
@@ -17,6 +17,7 @@ from sumrule.files.values import Value
 _END = "\x03"  # A last line, which is lost if a quote is left open.
 _DELIMITER = re.compile(r"[,;|\t]")
 _DIALECT = """quote = '"', escape = '"', comment = '', all_varchar = true, hive_partitioning = false"""
+_COMMENT_MARK = re.compile("^# ", re.MULTILINE)
 _QUOTED_OR_SPACES = re.compile(r'("[^"]*")|^ +| +$|( ) +', re.MULTILINE)
 
 
@@ -32,8 +33,7 @@ def read_table(request: Request, text: str) -> dict[str, Value]:
         scratch = Path(folder, "table.csv")
         delimiter = request.delimiter or _sniff(database, scratch, request, text)
         grid = _split(database, scratch, request, text, delimiter)
-        columns = find_columns(grid)
-        return {name: read_column(grid, name, position) for name, position in columns.items()}
+        return dict(read_columns(grid, find_columns(grid)))
 
 
 def _sniff(database: Database, scratch: Path, request: Request, text: str) -> str:
@@ -54,7 +54,8 @@ def _sniff(database: Database, scratch: Path, request: Request, text: str) -> st
 
 
 def _split(database: Database, scratch: Path, request: Request, text: str, delimiter: str) -> Grid:
-    cells = _QUOTED_OR_SPACES.sub(r"\1\2", text) if delimiter == " " else text
+    # Between spaces, a comment's mark is joined to its first word, so as not to count as a cell.
+    cells = _COMMENT_MARK.sub("#\xa0", _QUOTED_OR_SPACES.sub(r"\1\2", text)) if delimiter == " " else text
     # A space keeps an empty line as a row, so that rows can be traced back to lines.
     scratch.write_bytes(re.sub(r"\n(?=\n)", "\n ", f"\n{cells}\n{_END}\n")[1:].encode())
     sample = cells.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]

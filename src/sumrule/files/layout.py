@@ -16,6 +16,7 @@ from sumrule.files.request import Request, loose_spelling
 SAMPLE_LINES = 200  # The header is among these.
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_COMMENT_MARK = re.compile(r"^#\s")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DELIMITER_HINT = "If the cells are not separated by {!r}, set the option delimiter."
 
@@ -66,9 +67,9 @@ def find_columns(grid: Grid) -> dict[str, int]:
     if not sample:
         raise DataError(f"{request.path} is empty.")
     header = _find_header(request, sample)
-    names = [sample[header][0].removeprefix("# "), *sample[header][1:]]  # NumPy's savetxt comments its header out.
+    names = _uncommented(sample[header])
     hint = _DELIMITER_HINT.format(grid.delimiter)
-    if all(_NUMBER.fullmatch(name) for name in names if name):
+    if _is_all_numbers(names):
         raise DataError("The table starts with numbers, not names.", grid.span(header), f"Add a row of names. {hint}")
     while not names[-1] and len(names) > 1:
         names.pop()
@@ -94,11 +95,22 @@ def _find_header(request: Request, sample: dict[int, list[str]]) -> int:
         cells = sample[row]
         has_numbers = any(_NUMBER.fullmatch(cell) for cell in cells)
         filled = 1 + sum(map(bool, cells[1:]))  # pandas and R leave the first heading empty.
-        matches = 0 if has_numbers else count_matches(request, [cells[0].removeprefix("# "), *cells[1:]])
-        is_comment = cells[0].startswith("# ") or (row not in rows and len(cells) < width)
+        matches = 0 if has_numbers else count_matches(request, _uncommented(cells))
+        is_comment = bool(_COMMENT_MARK.match(cells[0])) or (row not in rows and len(cells) < width)
         return matches, 2 * filled > width and not is_comment
 
-    return max(sample, key=merit)
+    header = max(sample, key=merit)
+    is_commented_out = _is_all_numbers(sample[header]) and len(sample.get(header - 1, [])) == len(sample[header])
+    return header - 1 if is_commented_out else header
+
+
+def _uncommented(cells: list[str]) -> list[str]:
+    """NumPy's savetxt writes its header as a comment."""
+    return [_COMMENT_MARK.sub("", cells[0]), *cells[1:]]
+
+
+def _is_all_numbers(cells: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in cells if cell)
 
 
 def _drop_other_rows(grid: Grid, width: int) -> None:

@@ -18,7 +18,7 @@ _NAME = re.compile(r"""(?!\.\d)(?:[^\W\d]|\.)[\w.]*+|"(?:[^"\\]|\\.)*+"|'(?:[^'\
 _NUMBER = re.compile(
     r"([+-]?)\s*((?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?|Inf(?:inity)?|inf(?:inity)?|NaN|nan)L?(?![\w.])"
 )
-_PLAIN_NUMBERS = re.compile(r"([-+\d.eEL,\s]++)\)")
+_PLAIN_NUMBERS = re.compile(r"([-+\d.eELNAaInf,\s]++)\)")
 _ESCAPE = re.compile(r"\\(?:[uU]\{(?P<braced>[\da-fA-F]{1,5})\}|u(?P<plain>[\da-fA-F]{4})|(?P<letter>.))")
 _CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False} | dict.fromkeys(
     ["NA", "NA_integer_", "NA_real_", "NA_character_"]
@@ -136,9 +136,9 @@ class _Parser:
         run = _PLAIN_NUMBERS.match(self.text, self.position)
         if not run:
             return None
-        convert = float if any(mark in run[1] for mark in ".eE") else int
+        convert = float if any(mark in run[1] for mark in ".eENn") else int
         try:
-            cells = list(map(convert, (run[1] + ",").replace("L,", ",").split(",")[:-1]))
+            cells = list(map(convert, (run[1] + ",").replace("L,", ",").replace("NA", "NaN").split(",")[:-1]))
         except ValueError:
             return None  # Reading one value at a time finds the place.
         self.position = run.end()

@@ -114,10 +114,10 @@ def _config(path: Path, chain: int, count: int, metric: str, settings: SamplerSe
     hmc = {"engine": engine, "metric": metric, "metric_file": "", "stepsize": 1, "stepsize_jitter": 0}
     sample = {
         "num_samples": count,
-        "num_warmup": settings.warmup,
+        "num_warmup": max(settings.warmup, 1),  # CmdStanPy 1 refuses a file that records none.
         "save_warmup": False,
         "thin": 1,
-        "adapt": {"engaged": settings.warmup > 0, "delta": settings.target_accept},
+        "adapt": {"engaged": True, "delta": settings.target_accept},
         "algorithm": {"value": "hmc", "hmc": hmc},
         "num_chains": 1,
     }
