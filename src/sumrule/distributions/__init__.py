@@ -1,0 +1,5 @@
+"""Probability distributions, each declared once. Importing the families enters them in ``STAN_FAMILIES``."""
+
+from sumrule.distributions.base import STAN_FAMILIES as STAN_FAMILIES
+from sumrule.distributions.base import Distribution as Distribution
+from sumrule.distributions.continuous import *  # noqa: F403
