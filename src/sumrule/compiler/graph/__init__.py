@@ -51,7 +51,9 @@ from sumrule.compiler.graph.indexing import (
     take,
     take_along_last,
 )
+from sumrule.compiler.graph.matrices import diagonal, diagonal_matrix, eye, outer, trace, tril, triu
 from sumrule.compiler.graph.node import METHODS, Array, Dim, Handle, Kind, Node, Shape, at, current_span, walk
+from sumrule.compiler.graph.ordering import argmax, argmin, argsort, flip, sort, take_along_axis
 from sumrule.compiler.graph.payloads import Procedure
 from sumrule.compiler.graph.printer import show
 from sumrule.compiler.graph.ranges import bounds
@@ -67,7 +69,7 @@ from sumrule.compiler.graph.transform import (
 )
 from sumrule.compiler.math.elementary import power
 
-METHODS.update(apply=elementwise, index=index, matmul=matmul, power=functools.partial(elementwise, power))
+METHODS.update(apply=elementwise, index=index, matmul=matmul, stack=stack, power=functools.partial(elementwise, power))
 
 __all__ = [
     "Array",
@@ -80,6 +82,9 @@ __all__ = [
     "Shape",
     "all_of",
     "any_of",
+    "argmax",
+    "argmin",
+    "argsort",
     "as_dim",
     "as_node",
     "assign",
@@ -96,9 +101,13 @@ __all__ = [
     "cumsum",
     "current_span",
     "data",
+    "diagonal",
+    "diagonal_matrix",
     "elementwise",
     "evaluate",
     "expand_dims",
+    "eye",
+    "flip",
     "gather",
     "grand_total",
     "grid",
@@ -113,6 +122,7 @@ __all__ = [
     "matmul",
     "matrix_transpose",
     "moveaxis",
+    "outer",
     "product",
     "random",
     "require",
@@ -125,13 +135,18 @@ __all__ = [
     "show",
     "smallest",
     "softmax",
+    "sort",
     "stack",
     "step_variable",
     "substitute",
     "take",
+    "take_along_axis",
     "take_along_last",
     "total",
+    "trace",
     "transpose",
+    "tril",
+    "triu",
     "variable",
     "vectorize",
     "vectorize_some",

@@ -10,7 +10,7 @@ import numpy as np
 
 from sumrule.compiler import ops
 from sumrule.compiler.graph.evaluate import compute
-from sumrule.compiler.graph.node import Dim, Handle, Kind, Node, Shape, current_span
+from sumrule.compiler.graph.node import METHODS, Dim, Handle, Kind, Node, Shape, current_span
 from sumrule.compiler.graph.payloads import Variable, Variate
 from sumrule.compiler.math import elementary
 from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
@@ -70,9 +70,15 @@ def variable(
     return node
 
 
+def _holds_nodes(x: Any) -> bool:
+    return any(map(_holds_nodes, x)) if isinstance(x, list | tuple) else isinstance(x, Node | Handle)
+
+
 def as_node(x: Any) -> Node:
     if isinstance(x, Node):
         return x
+    if isinstance(x, list | tuple) and _holds_nodes(x):
+        return METHODS["stack"](x)
     return x.node if isinstance(x, Handle) else constant(x)
 
 
