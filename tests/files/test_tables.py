@@ -157,6 +157,7 @@ def test_faults_name_their_line(read, text, wanted, line, words):
         ("x,flor\n1,2\n", {"wanted": ["x", "floor"], "required": ["floor"]}, "Did you mean 'flor'"),
         ('x,y\n1,"open\n2,b\n', {}, "quote"),
         ("x,y\n" + "1,2\n" * 300 + "1,2,3,4,5\n", {}, "302"),
+        ('"x y\n1 2\n', {"name": "data.txt"}, "quote"),
         ("", {}, "empty"),
         (CLEAN, {"decimal": ";"}, "decimal"),
         (CLEAN, {"delimiter": "ab"}, "delimiter"),

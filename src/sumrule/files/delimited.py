@@ -5,7 +5,10 @@ It is not left to skip rows or choose types: it would drop the rows above a ragg
 
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+
+import duckdb
 
 from sumrule.errors import DataError
 from sumrule.files.columns import read_columns
@@ -49,8 +52,11 @@ def _sniff(database: Database, scratch: Path, request: Request, text: str) -> st
         return " " if request.path.suffix.lower() == ".txt" else ","
     scratch.write_bytes("\n".join(lines[start:]).encode())
     query = f"SELECT Delimiter FROM sniff_csv({literal(str(scratch))}, {_DIALECT}, header = true, ignore_errors = true)"
-    found: str = database.execute(query).fetchall()[0][0]
-    return found if found in lines[start] else ","  # When nothing fits, it names a delimiter that is not there.
+    with suppress(duckdb.InvalidInputException):
+        found: str = database.execute(query).fetchall()[0][0]
+        if found in lines[start]:
+            return found
+    return ","  # Nothing fits, and splitting the rows will show where.
 
 
 def _split(database: Database, scratch: Path, request: Request, text: str, delimiter: str) -> Grid:
@@ -67,7 +73,7 @@ def _split(database: Database, scratch: Path, request: Request, text: str, delim
             null_padding = true, nullstr = chr(1), parallel = false)"""
     )
     grid = Grid(database, request, text, delimiter, width)
-    last, cells_of_last = grid.rows("ORDER BY rowid DESC LIMIT 1").popitem()
+    last, cells_of_last = max(grid.rows("ORDER BY rowid DESC LIMIT 1").items(), default=(0, []))
     if cells_of_last != [_END]:
         raise DataError("A quote in this row is never closed.", grid.span(last), "Close it.")
     grid.query(f"DELETE FROM grid WHERE rowid = {last}")

@@ -34,7 +34,7 @@ def read_workbook(request: Request) -> dict[str, Value]:
                 raise DataError(f"{request.path} is empty.")
             best = max(openings, key=lambda sheet: max(count_matches(request, row) for row in openings[sheet]))
             rows = _rows(request, best)
-    except (BadZipFile, KeyError, ParseError, TypeError, ValueError, zlib.error) as error:
+    except (BadZipFile, EOFError, KeyError, ParseError, RuntimeError, TypeError, ValueError, zlib.error) as error:
         raise DataError(f"Cannot read {request.path} as a workbook: {error}.") from None
 
     text, width = io.StringIO(), max(map(len, rows))
