@@ -14,16 +14,16 @@ from sumrule.compiler.math.lanes import polynomial
 from sumrule.compiler.ops import special, where
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
-_SHIFT = 8
+SHIFT = 8
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
 _WORTH_IMPORTING_SCIPY = 100_000
 
 
-def _shifted(x: Any) -> Any:
-    return where(x < _SHIFT, x + _SHIFT, x)
+def shifted(x: Any) -> Any:
+    return where(x < SHIFT, x + SHIFT, x)
 
 
-def _rising(x: Any) -> tuple[Any, Any]:
+def shift_factors(x: Any) -> tuple[Any, Any]:
     """x (x + 1) ... (x + 7) and its derivative, from pairs of factors with equal sums."""
     u = x * (x + 7.0)
     a, b = u * (u + 6.0), (u + 10.0) * (u + 12.0)
@@ -34,6 +34,18 @@ def stirling_remainder(x: Any) -> Any:
     """lgamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2), for x of 8 or more."""
     inverse = 1.0 / x
     return inverse * polynomial(inverse * inverse, [b / (n * (n - 1)) for n, b in _BERNOULLI.items()])
+
+
+def stirling_slope(x: Any) -> Any:
+    """The derivative of ``stirling_remainder``: digamma(x) - log x + 1 / (2 x)."""
+    inverse_square = ops.square(1.0 / x)
+    return inverse_square * polynomial(inverse_square, [-b / n for n, b in _BERNOULLI.items()])
+
+
+def shift_slope(x: Any) -> Any:
+    """digamma(shifted(x)) - digamma(x)."""
+    product, slope = shift_factors(x)
+    return where(x < SHIFT, ops.divide(slope, product), 0.0)
 
 
 def _lgamma_of_array(x: Any) -> Any:
@@ -47,25 +59,22 @@ def _lgamma_of_array(x: Any) -> Any:
     return np.reshape(values, x.shape)[()]
 
 
+@special(lambda out, x: (trigamma(x),))
+def digamma(x: Any) -> Any:
+    z = shifted(x)
+    return log(z) - 0.5 * (1.0 / z) + stirling_slope(z) - shift_slope(x)
+
+
 @special(lambda out, x: (digamma(x),), _lgamma_of_array)
 def lgamma(x: Any) -> Any:
     """log Gamma(x); NaN for negative x."""
-    z = _shifted(x)
+    z = shifted(x)
     value = (z - 0.5) * (log(z) - 1.0) + (HALF_LOG_TWO_PI - 0.5) + stirling_remainder(z)
-    value = value - log(where(x < _SHIFT, where(x < 0.0, x, _rising(x)[0]), 1.0))
+    value = value - log(where(x < SHIFT, where(x < 0.0, x, shift_factors(x)[0]), 1.0))
     return where(ops.equal(x, 1.0) | ops.equal(x, 2.0), 0.0, value)
 
 
-@special(lambda out, x: (trigamma(x),))
-def digamma(x: Any) -> Any:
-    z = _shifted(x)
-    inverse = 1.0 / z
-    series = inverse * inverse * polynomial(inverse * inverse, [b / n for n, b in _BERNOULLI.items()])
-    product, slope = _rising(x)
-    return log(z) - 0.5 * inverse - series - where(x < _SHIFT, ops.divide(slope, product), 0.0)
-
-
 def trigamma(x: Any) -> Any:
-    inverse = 1.0 / _shifted(x)
+    inverse = 1.0 / shifted(x)
     series = inverse * (1.0 + inverse * (0.5 + inverse * polynomial(inverse * inverse, list(_BERNOULLI.values()))))
-    return series + where(x < _SHIFT, sum(ops.divide(1.0, ops.square(x + k)) for k in range(_SHIFT)), 0.0)
+    return series + where(x < SHIFT, sum(ops.divide(1.0, ops.square(x + k)) for k in range(SHIFT)), 0.0)

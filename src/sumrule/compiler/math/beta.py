@@ -1,0 +1,89 @@
+"""Ratios of gamma functions in log space, as branch-free formulas.
+
+A difference of two ``lgamma`` values loses every digit at large arguments. Here the two Stirling series are
+subtracted term by term, in the derivatives too.
+"""
+
+from typing import Any
+
+from sumrule.compiler import ops
+from sumrule.compiler.math.elementary import log, log1p
+from sumrule.compiler.math.gamma import (
+    SHIFT,
+    digamma,
+    lgamma,
+    shift_factors,
+    shift_slope,
+    shifted,
+    stirling_remainder,
+    stirling_slope,
+)
+from sumrule.compiler.math.lanes import polynomial
+from sumrule.compiler.ops import special, where
+
+
+def log1pmx(x: Any) -> Any:
+    """log(1 + x) - x, good to 1e-13 in proportion."""
+    return where(abs(x) < 0.004, x * x * polynomial(x, [(-1) ** (n + 1) / n for n in range(2, 8)]), log1p(x) - x)
+
+
+def _shifted_pair(x: Any, n: Any) -> tuple[Any, Any, Any]:
+    """x and x + n, each moved to where Stirling's series holds, and their exact difference."""
+    moved = where(x + n < SHIFT, float(SHIFT), 0.0) - where(x < SHIFT, float(SHIFT), 0.0)
+    return shifted(x), shifted(x + n), n + moved
+
+
+def _shift_product(x: Any) -> Any:
+    return where(x < SHIFT, shift_factors(x)[0], 1.0)
+
+
+def _rising_parts(x: Any, n: Any) -> tuple[Any, Any, Any]:
+    """``(rest, power, ratio)``, with log_rising(x, n) = rest + power log(shifted(x)) + log(ratio)."""
+    low, high, gap = _shifted_pair(x, n)
+    rest = ((high - 0.5) * log1p(gap * (1.0 / low)) - gap) + (stirling_remainder(high) - stirling_remainder(low))
+    return rest, gap, _shift_product(x) / _shift_product(x + n)
+
+
+def _slope_parts(x: Any, n: Any) -> tuple[Any, Any]:
+    """``(t, rest)``, with digamma(x + n) - digamma(x) = log(1 + t) + rest."""
+    low, high, gap = _shifted_pair(x, n)
+    t = gap * (1.0 / low)
+    series = 0.5 * t * (1.0 / high) + (stirling_slope(high) - stirling_slope(low))
+    return t, series + (shift_slope(x) - shift_slope(x + n))
+
+
+def _log_rising_partials(out: Any, x: Any, n: Any) -> tuple[Any, Any]:
+    t, rest = _slope_parts(x, n)
+    return log1p(t) + rest, digamma(x + n)
+
+
+@special(_log_rising_partials)
+def log_rising(x: Any, n: Any) -> Any:
+    """lgamma(x + n) - lgamma(x), for positive x and x + n. It is exactly 0 at n = 0 and log x at n = 1."""
+    rest, power, ratio = _rising_parts(x, n)
+    single = ops.equal(n, 1.0)
+    return where(single, 0.0, rest + power * log(shifted(x))) + log(where(single, x, ratio))
+
+
+def _log_rising_excess_partials(out: Any, x: Any, n: Any) -> tuple[Any, Any]:
+    t, rest = _slope_parts(x, n)
+    return where(x < SHIFT, log1p(t) - n * (1.0 / x), log1pmx(t)) + rest, digamma(x + n) - log(x)
+
+
+@special(_log_rising_excess_partials)
+def log_rising_excess(x: Any, n: Any) -> Any:
+    """log_rising(x, n) - n log x, for n >= 0. It vanishes as x grows, and its slope in x stays accurate."""
+    rest, power, ratio = _rising_parts(x, n)
+    return rest + log(ratio) + where(x < SHIFT, power * log(shifted(x)) - n * log(x), 0.0)
+
+
+def lbeta(a: Any, b: Any) -> Any:
+    """log B(a, b), for positive a and b."""
+    smaller, larger = where(a < b, a, b), where(a < b, b, a)
+    return lgamma(smaller) - log_rising(larger, smaller)
+
+
+def lchoose(n: Any, k: Any) -> Any:
+    """The log of the binomial coefficient, for real k and n - k of at least -1."""
+    fewer, more = where(k < n - k, k, n - k), where(k < n - k, n - k, k)
+    return log_rising(more + 1.0, fewer) - lgamma(fewer + 1.0)

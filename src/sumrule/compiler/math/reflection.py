@@ -1,0 +1,55 @@
+"""The gamma function and its kin on the whole real line. For positive arguments, ``gamma.py`` is cheaper."""
+
+import math
+from typing import Any
+
+from sumrule.compiler import ops
+from sumrule.compiler.math import gamma
+from sumrule.compiler.math.elementary import log
+from sumrule.compiler.math.lanes import polynomial
+from sumrule.compiler.ops import Op, special, where
+
+_SINC_SERIES = [(-1) ** n * math.pi ** (2 * n) / math.factorial(2 * n + 1) for n in range(11)]
+
+
+def _sine(r: Any) -> Any:
+    """sin(pi r) / pi, for |r| up to 1/2."""
+    return r * polynomial(r * r, _SINC_SERIES)
+
+
+def _past_pole(x: Any) -> Any:
+    return x - ops.rint(x)
+
+
+def _mirrored(x: Any) -> Any:
+    return where(x < 0.0, 1.0 - x, x)
+
+
+@special(lambda out, x: (trigamma(x),))
+def digamma(x: Any) -> Any:
+    """NaN at the poles."""
+    r = _past_pole(x)
+    cotangent = where(ops.equal(r, 0.0), math.nan, math.pi * _sine(0.5 - abs(r)) / _sine(r))
+    return gamma.digamma(_mirrored(x)) - where(x > 0.0, 0.0, cotangent)
+
+
+@special(lambda out, x: (digamma(x),))
+def gammaln(x: Any) -> Any:
+    """log |Gamma(x)|; infinite at the poles."""
+    value = gamma.lgamma(_mirrored(x))
+    return where(x < 0.0, -log(abs(_sine(_past_pole(x)))) - value, value)
+
+
+def trigamma(x: Any) -> Any:
+    """Infinite at the poles."""
+    value = gamma.trigamma(_mirrored(x))
+    return where(x < 0.0, 1.0 / ops.square(_sine(_past_pole(x))) - value, value)
+
+
+def _tgamma_of_array(x: Any) -> Any:
+    from scipy import special
+
+    return special.gamma(x)
+
+
+tgamma = Op("tgamma", _tgamma_of_array, lambda out, x: (out * digamma(x),), function="tgamma")
