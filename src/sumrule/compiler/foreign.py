@@ -1,0 +1,52 @@
+"""NumPy's and SciPy's C entry points, as functions that kernels can call."""
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from sumrule.compiler.graph.payloads import BINOMIAL, Variate
+from sumrule.compiler.kernel import Buffer, Builder, CFunction, Value
+from sumrule.compiler.ops import FLOAT, INT, Scalar
+
+_BINOMIAL_STATE = 20  # Words that hold NumPy's binomial_t. Zeros say that it is not set up.
+
+
+@functools.cache
+def numpy_function(name: str, parameters: tuple[Any, ...], result: Scalar | None) -> CFunction:
+    """A function of numpy.random's C API. Its first argument, not among ``parameters``, is a bitgen_t's address."""
+
+    def address() -> int:
+        library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+        return ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0
+
+    return CFunction(name, (INT, *parameters), result, address)
+
+
+def numpy_variate(builder: Builder, variate: Variate, generator: Value, parameters: Sequence[Value]) -> Value:
+    if variate is BINOMIAL:
+        count, chance = parameters
+        function = numpy_function("random_binomial", (FLOAT, INT, Buffer(INT)), INT)
+        return builder.call(function, [generator, chance, count, builder.allocate(_BINOMIAL_STATE, INT, zeroed=True)])
+    return builder.call(
+        numpy_function(f"random_{variate.name}", variate.parameters, variate.type), [generator, *parameters]
+    )
+
+
+@functools.cache
+def cython_function(module: str, name: str, parameters: tuple[Any, ...], result: Scalar | None) -> CFunction:
+    """A function that a Cython module exports, such as ``scipy.linalg.cython_lapack``. It is imported when linked."""
+
+    def address() -> int:
+        capsule = importlib.import_module(module).__pyx_capi__[name]
+        name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        return int(pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule)))
+
+    return CFunction(f"{module}.{name}", parameters, result, address)
+
+
+def scipy_special(name: str, arity: int) -> CFunction:
+    """A function of floats from ``scipy.special.cython_special``, by its name in ``__pyx_capi__``."""
+    return cython_function("scipy.special.cython_special", name, (*(FLOAT,) * arity, INT), FLOAT)

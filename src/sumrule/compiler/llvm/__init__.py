@@ -1,0 +1,1 @@
+"""From kernels to machine code. Nothing outside this package imports llvmlite."""

@@ -1,0 +1,278 @@
+"""Emits the statements of a kernel. A loop over lanes becomes vector code here, at the target's width."""
+
+import math
+
+from sumrule.compiler.kernel.ir import SHORT, Block, Code, Form, Function, Value
+from sumrule.compiler.kernel.records import MOST_FACTS, OUT_OF_MEMORY, STOPPED
+from sumrule.compiler.llvm.assembly import DOUBLE, I1, I64, PTR, Operand, Text, number, numbers
+from sumrule.compiler.llvm.target import Target
+from sumrule.compiler.llvm.unit import Unit
+from sumrule.compiler.llvm.values import CONTEXT, Frame, Values, element_of
+
+ZERO = number(I64, 0)
+
+
+def emit(entry: Function, target: Target, explains: bool = True) -> Unit:
+    unit = Unit(entry, target, explains)
+    for function in unit.functions:
+        _Emitter(unit, function).define()
+    return unit
+
+
+def _add(text: Text, a: Operand, b: Operand) -> Operand:
+    return text.binary("fadd contract nsz" if a.element == DOUBLE else "add", a, b)
+
+
+def _add_at(text: Text, address: Operand, amount: Operand) -> None:
+    text.store(_add(text, text.load(amount.element, address, amount.width), amount), address)
+
+
+class _Emitter(Values):
+    def __init__(self, unit: Unit, function: Function) -> None:
+        super().__init__(unit, function)
+        self.function = function
+        self.exits: list[str] = []  # Where a break goes.
+        self.lane_sums: dict[tuple[Value, Value], tuple[Operand, str]] = {}
+        start = self.prologue
+        self.status, self.top = start.alloca(I64, 1), start.alloca(I64, 1)
+        self.first_free = start.load(I64, self.field(start, "top"))
+        start.store(self.first_free, self.top)
+
+    def define(self) -> None:
+        body, result = self.function.body, element_of(self.function.result)
+        frame = self.frames[body]
+        self.statements(body)
+        nothing = None if self.function.result is None else number(result, -math.inf if result == DOUBLE else 0)
+        frame.leave(nothing)
+        frame.label("fail")
+        frame.store(frame.load(I64, self.status), self.field(frame, "status"))
+        frame.leave(nothing)
+        self.prologue.lines += frame.lines
+        public = self.function is self.unit.entry
+        self.unit.module.define(
+            self.unit.symbol(self.function), result, [CONTEXT, *self.parameters], self.prologue, public
+        )
+
+    def fail_if(self, frame: Frame, condition: Operand, status: Operand) -> None:
+        onward = frame.fresh("onward")
+        frame.store(status, self.status)
+        frame.branch(condition, "fail", onward)
+        frame.label(onward)
+
+    def statements(self, block: Block) -> None:
+        frame = self.frames[block]
+        for statement in block.statements:
+            result = getattr(self, "_" + statement.code.name.lower())(statement, frame)
+            if result is not None:
+                frame.known[statement] = result
+
+    # Memory
+
+    def _allocate(self, statement: Value, frame: Frame) -> Operand:
+        width, size = self.width if statement.form else 0, self.get(statement.args[0])
+        if statement.on_stack:
+            element = element_of(statement.type.element)
+            count = statement.args[0].number
+            buffer = self.prologue.alloca(I64 if element == I1 else element, count, width)
+            length = number(I64, 8 * count * (width or 1))
+        else:
+            top, each = frame.load(I64, self.top), number(I64, 8 * (width or 1))
+            room = frame.binary("sub", frame.load(I64, self.field(frame, "limit")), top)
+            self.fail_if(
+                frame, frame.binary("icmp ugt", size, frame.binary("udiv", room, each)), number(I64, OUT_OF_MEMORY)
+            )
+            length = frame.binary("mul", size, each)
+            end = frame.binary("add", frame.binary("add", top, length), number(I64, 63))
+            frame.store(frame.binary("and", end, number(I64, -64)), self.top)
+            buffer = frame.cast("inttoptr", top, PTR)
+        if statement.attr.zeroed:
+            frame.clear(buffer, length)
+        return buffer
+
+    def _freeze(self, statement: Value, frame: Frame) -> Operand:
+        return self.get(statement.args[0])
+
+    def _load(self, statement: Value, frame: Frame) -> Operand:
+        return self.load(statement, frame)
+
+    def _store(self, statement: Value, frame: Frame) -> None:
+        (buffer, index, value), block = statement.args, statement.block
+        stored = self.vector(value, block) if buffer.form or index.form else self.get(value)
+        self.write(stored, self.address(buffer, index, block), frame, bool(buffer.form))
+
+    def _accumulate(self, statement: Value, frame: Frame) -> None:
+        (buffer, index, value), block = statement.args, statement.block
+        amount = self.vector(value, block)
+        if not amount.width or block.lanes is None:
+            _add_at(frame, self.address(buffer, index, block), amount)
+        elif buffer.form or index.form is Form.CONSECUTIVE:
+            address, private = self.address(buffer, index, block), bool(buffer.form)
+            self.write(_add(frame, self.read(amount.element, address, frame, private), amount), address, frame, private)
+        else:
+            if frame.mask:
+                amount = frame.select(frame.mask, amount, number(amount.element, 0, self.width))
+            if index.form:
+                self._scatter_add(frame, self.get(buffer), self.vector(index, block), amount)
+            elif max(buffer.block.depth, index.block.depth) < block.lanes.depth:
+                _add_at(frame, self._lane_sum(buffer, index, amount.element, block.lanes), amount)
+            else:
+                _add_at(frame, self.address(buffer, index, block), frame.sum_of_lanes(amount))
+
+    def _lane_sum(self, buffer: Value, index: Value, element: str, body: Block) -> Operand:
+        """A running sum for each lane, to be added to the element after the loop."""
+        if (buffer, index) not in self.lane_sums:
+            cell = self.prologue.alloca(element, 1, self.width)
+            self.frames[body.parent].store(number(element, 0, self.width), cell)
+            self.lane_sums[buffer, index] = cell, element
+        return self.lane_sums[buffer, index][0]
+
+    def _scatter_add(self, frame: Frame, buffer: Operand, indices: Operand, amounts: Operand) -> None:
+        """Lanes may collide, so they add one by one; in rows sorted by group they mostly share one element."""
+        first = frame.lane(indices, 0)
+        same = frame.splat(first, self.width)
+        indices = frame.select(frame.mask, indices, same) if frame.mask else indices
+        apart, together, done = (frame.fresh(name) for name in ("apart", "together", "done"))
+        frame.branch(frame.any_lane(frame.binary("icmp ne", indices, same)), apart, together)
+        frame.label(together)
+        _add_at(frame, frame.at(buffer, first), frame.sum_of_lanes(amounts))
+        frame.jump(done)
+        frame.label(apart)
+        for lane in range(self.width):
+            _add_at(frame, frame.at(buffer, frame.lane(indices, lane)), frame.lane(amounts, lane))
+        frame.fall_into(done)
+
+    # Leaving
+
+    def _require(self, statement: Value, frame: Frame) -> Operand:
+        value, condition, *facts = statement.args
+        facts = facts[:MOST_FACTS]
+        status = number(I64, self.unit.status(*statement.attr, len(facts)))
+        holds = self.get(condition)
+        broken = frame.binary("xor", holds, number(I1, 1, holds.width))
+        broken = frame.binary("and", broken, frame.mask) if broken.width and frame.mask else broken
+        failed = frame.any_lane(broken) if broken.width else broken
+        if self.unit.explains and facts:
+            operands = [self.get(fact) for fact in facts]
+            record, onward = frame.fresh("record"), frame.fresh("onward")
+            frame.branch(failed, record, onward)
+            frame.label(record)
+            lane = frame.first_lane(broken) if broken.width else 0
+            buffer = frame.load(PTR, self.field(frame, "facts"))
+            for slot, fact in enumerate(operands):
+                frame.store(frame.lane(fact, lane) if fact.width else fact, frame.at(buffer, slot))
+            frame.store(status, self.status)
+            frame.jump("fail")
+            frame.label(onward)
+        else:
+            self.fail_if(frame, failed, status)
+        return self.get(value)
+
+    def _poll(self, statement: Value, frame: Frame) -> None:
+        stop = frame.load(I64, self.field(frame, "stop"), how="volatile")
+        self.fail_if(frame, frame.binary("icmp ne", stop, ZERO), number(I64, STOPPED))
+
+    def _call(self, statement: Value, frame: Frame) -> Operand:
+        callee, element = statement.attr.callee, element_of(statement.type)
+        args = [self.get(arg) for arg in statement.args]
+        if callee is not None and not isinstance(callee, Function):
+            return frame.call(self.unit.symbol(callee), element, args)
+        name = args.pop(0) if callee is None else self.unit.symbol(callee)
+        if callee is not None and not callee.may_fail:
+            return frame.call(name, element, [CONTEXT, *args])
+        frame.store(frame.load(I64, self.top), self.field(frame, "top"))
+        result = frame.call(name, element, [CONTEXT, *args])
+        frame.store(self.first_free, self.field(frame, "top"))
+        if callee is not None:  # Whoever calls through a pointer looks at the status itself.
+            status = frame.load(I64, self.field(frame, "status"))
+            self.fail_if(frame, frame.binary("icmp ne", status, ZERO), status)
+        return result
+
+    def _return(self, statement: Value, frame: Frame) -> None:
+        frame.leave(self.get(statement.args[0]) if statement.args else None)
+        frame.label(frame.fresh("unreached"))
+
+    def _break(self, statement: Value, frame: Frame) -> None:
+        frame.jump(self.exits[-1])
+        frame.label(frame.fresh("unreached"))
+
+    # Control
+
+    def _body(self, body: Block, inner: Frame, index: Operand | None = None) -> None:
+        """Emit a block into a frame of its own, and free what it allocated."""
+        self.frames[body] = inner
+        if index:
+            inner.known[body.index] = index
+        frees = not body.keeps and any(s.code is Code.ALLOCATE and not s.on_stack for s in body.walk())
+        mark = inner.load(I64, self.top) if frees else None
+        self.statements(body)
+        if mark:
+            inner.store(mark, self.top)
+
+    def _branch(self, frame: Frame, condition: Operand, inner: Frame) -> None:
+        then, done = frame.fresh("then"), frame.fresh("done")
+        frame.branch(condition, then, done)
+        frame.label(then)
+        frame.lines += inner.lines
+        frame.fall_into(done)
+
+    def _if(self, statement: Value, frame: Frame) -> None:
+        condition, inner = self.get(statement.args[0]), Frame(self.unit)
+        self._body(statement.attr, inner)
+        self._branch(frame, condition, inner)
+
+    def _repeat(self, statement: Value, frame: Frame) -> None:
+        start, done, inner = frame.fresh("repeat"), frame.fresh("done"), Frame(self.unit)
+        self.exits.append(done)
+        self._body(statement.attr, inner)
+        again = self.get(statement.args[0])
+        frame.fall_into(start)
+        frame.lines += inner.lines
+        frame.branch(again, start, self.exits.pop())
+        frame.label(done)
+
+    def _counted(self, frame: Frame, body: Block, count: Operand, step: int = 1, masked: bool = False) -> None:
+        start, done, inner = frame.fresh("loop"), frame.fresh("done"), Frame(self.unit, frame.mask)
+        counter = self.prologue.alloca(I64, 1)
+        index = inner.load(I64, counter)
+        if masked:
+            inner.mask = self._mask(inner, index, count)
+        self.exits.append(done)
+        self._body(body, inner, index)
+        following = inner.binary("add nsw", index, number(I64, step))
+        inner.store(following, counter)
+        inner.branch(inner.binary("icmp slt", following, count), start, self.exits.pop())
+        frame.store(ZERO, counter)
+        frame.branch(frame.binary("icmp sgt", count, ZERO), start, done)
+        frame.label(start)
+        frame.lines += inner.lines
+        frame.label(done)
+
+    def _mask(self, text: Text, index: Operand, count: Operand) -> Operand:
+        left = text.splat(text.binary("sub", count, index), self.width)
+        return text.binary("icmp slt", numbers(I64, range(self.width)), left)
+
+    def _for(self, statement: Value, frame: Frame) -> None:
+        self._counted(frame, statement.attr, self.get(statement.args[0]))
+
+    def _lanes(self, statement: Value, frame: Frame) -> None:
+        body, width, count = statement.attr, self.width, self.get(statement.args[0])
+        known = statement.args[0].number
+        if not width or body.padded or (known is not None and known <= SHORT and known % width == 0):
+            self._counted(frame, body, count, width or 1)
+        elif known is not None and 0 < known < width:
+            inner = Frame(self.unit, numbers(I1, [lane < known for lane in range(width)]))
+            self._body(body, inner, ZERO)
+            frame.lines += inner.lines
+        elif self.unit.target.cheap_masks:
+            self._counted(frame, body, count, width, masked=True)
+        else:
+            whole = frame.binary("and", count, number(I64, -width))
+            self._counted(frame, body, whole, width)
+            inner = Frame(self.unit, self._mask(frame, whole, count))
+            self._body(body, inner, whole)
+            left = frame.binary("and", frame.binary("icmp slt", whole, count), frame.binary("icmp sgt", count, ZERO))
+            self._branch(frame, left, inner)
+        sums, self.lane_sums = self.lane_sums, {}
+        for (buffer, index), (cell, element) in sums.items():
+            total = frame.sum_of_lanes(frame.load(element, cell, width))
+            _add_at(frame, self.address(buffer, index, statement.block), total)

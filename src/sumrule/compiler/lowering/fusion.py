@@ -1,0 +1,65 @@
+"""Decides which arrays are stored. The rest are computed inside the one loop that reads them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from sumrule.compiler.graph import Kind, Node
+from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis
+
+MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
+_FUSIBLE = (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.REDUCE, Kind.MATMUL)
+_REPEATED = "each element is read many times"
+_DEEPEST = 40  # Elements are built recursively.
+LONGEST_UNROLLED_PRODUCT = 32
+
+
+def sums_in_lanes(node: Node) -> bool:
+    """Do the terms of this sum or product share a vector, rather than its results?"""
+    results = math.prod(map(guess, node.shape))
+    if node.kind is Kind.MATMUL:
+        a, b = node.args
+        terms = guess(a.shape[-1])
+        data_rows = not (a if b.shape[-1] == 1 else b).free and terms <= min(results, LONGEST_UNROLLED_PRODUCT)
+        few_columns = guess(b.shape[-1]) == 1 or (results <= terms and (not b.free or results <= TINY))
+        return terms > TINY and few_columns and not data_rows and (node.ndim == 2 or results < terms)
+    reduction, axes = node.attr
+    return reduction is SUM and lane_axis(node.args[0].shape) in axes
+
+
+def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
+    """The nodes to store: those whose arithmetic would otherwise be repeated."""
+    readers: dict[Node, set[Hashable]] = defaultdict(set)  # Each reader is a loop and a way to index within it.
+    depth: dict[Node, int] = defaultdict(int)
+    for position, node in enumerate(outputs):
+        readers[node].add(position)
+    stored = set()
+    for node in reversed(order):
+        if node.value is not None:
+            continue
+        reader = next(iter(readers[node])) if len(readers[node]) == 1 else _REPEATED
+        own_loop = node.kind in (Kind.REDUCE, Kind.MATMUL) and sums_in_lanes(node)
+        arithmetic = node.kind in _FUSIBLE
+        if depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape):
+            stored.add(node)
+        if node in stored or not (arithmetic or node.kind in MOVES):
+            reader, depth[node] = node, 0
+        for position, arg in enumerate(node.args):
+            readers[arg].add(_reader_of(node, position, reader))
+            depth[arg] = max(depth[arg], depth[node] + 1)
+    return stored
+
+
+def _reader_of(node: Node, position: int, reader: Hashable) -> Hashable:
+    arg = node.args[position]
+    if reader is _REPEATED:
+        return _REPEATED
+    if node.kind is Kind.GATHER and position == 0:
+        # A gather may skip elements, but their checks must run.
+        return _REPEATED
+    if node.kind in (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.RANDOM, Kind.BROADCAST, Kind.GATHER):
+        return reader if arg.shape == node.shape else (reader, node) if arg.size == node.size else _REPEATED
+    if node.kind is Kind.MATMUL and (node.shape[-1 - position] != 1 or arg.shape[:-2] != node.shape[:-2]):
+        return _REPEATED
+    return _REPEATED if node.kind is Kind.SCAN else (reader, node, position)

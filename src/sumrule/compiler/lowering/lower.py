@@ -1,0 +1,250 @@
+"""Writes the kernel code for a graph, one rule for each kind of node."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler import graph
+from sumrule.compiler.foreign import numpy_variate
+from sumrule.compiler.graph import Kind, Node
+from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler.kernel import Builder, Context, Value
+from sumrule.compiler.kernel.records import fields
+from sumrule.compiler.lowering import fusion
+from sumrule.compiler.lowering.views import (
+    TINY,
+    Computed,
+    Constant,
+    Index,
+    Scalars,
+    Stored,
+    View,
+    dense_strides,
+    flat,
+    indices,
+    is_tiny,
+    lane_axis,
+)
+from sumrule.compiler.ops import FLOAT
+
+
+def lower(builder: Builder, outputs: Sequence[Node], given: Mapping[Node, View]) -> list[View]:
+    """Views of ``outputs``, given views of the variables. Use them before any given buffer is overwritten."""
+    lowering = _Lowering(builder, given)
+    order = graph.walk(outputs, lambda node: node.value is None and node not in given)
+    stored = fusion.plan([node for node in order if node not in given], outputs)
+    for node in order:
+        if node not in given:
+            lowering.add(node, node in stored)
+    return [lowering.views[node] for node in outputs]
+
+
+class _Lowering:
+    def __init__(self, builder: Builder, given: Mapping[Node, View]) -> None:
+        self.builder = builder
+        self.views: dict[Node, Any] = dict(given)
+
+    def add(self, node: Node, store: bool) -> None:
+        if node.value is not None:
+            self.views[node] = self.constant(node)
+            return
+        view = getattr(self, node.kind.name.lower())(node, *(self.views[arg] for arg in node.args))
+        if isinstance(view, View) and is_tiny(view.shape):
+            view = Scalars.of(view)
+        elif store and isinstance(view, Computed):
+            view = view.stored()
+        self.views[node] = view
+
+    def shape(self, shape: graph.Shape) -> list[Any]:
+        return [dim if isinstance(dim, int) else self.views[dim].at() for dim in shape]
+
+    def computed(self, node: Node, element: Callable[[Index], Any]) -> View:
+        return Computed(self.builder, self.shape(node.shape), node.type, element)
+
+    def allocate(self, node: Node, **how: bool) -> Stored:
+        shape = self.shape(node.shape)
+        return Stored.allocate(self.builder, shape, node.type, lane_axis(shape), **how)
+
+    def constant(self, node: Node) -> View:
+        if not is_tiny(node.shape):
+            return Constant(self.builder, node.value, node.type)
+        in_code = node.type is not FLOAT or node.kind is Kind.CONSTANT
+        elements = [x if in_code else self.builder.data(x) for x in node.value.ravel().tolist()]
+        return Scalars(self.builder, node.value.shape, node.type, elements)
+
+    def variable(self, node: Node) -> View:
+        raise KeyError(f"The variable {node.attr.name} has no value.")
+
+    def iota(self, node: Node) -> View:
+        return self.computed(node, lambda index: index[0])
+
+    def elementwise(self, node: Node, *args: View) -> View:
+        return self.computed(node, lambda index: self.builder.apply(node.attr, [a.broadcast_at(index) for a in args]))
+
+    def require(self, node: Node, *args: View) -> View:
+        def element(index: Index) -> Value:
+            value, holds, *details = (arg.broadcast_at(index) for arg in args)
+            return self.builder.require(holds, node.attr, details, index, then=value)
+
+        return self.computed(node, element)
+
+    def random(self, node: Node, stream: View, *parameters: View) -> View:
+        builder, result = self.builder, self.allocate(node, once=True)
+        generator = builder.load(builder.context(), *fields(Context)["generator"])
+        for index in indices(builder, result.shape):
+            result.store(
+                index, numpy_variate(builder, node.attr[0], generator, [p.broadcast_at(index) for p in parameters])
+            )
+        return result.frozen()
+
+    def broadcast(self, node: Node, x: View) -> View:
+        return self.computed(node, x.broadcast_at)
+
+    def transpose(self, node: Node, x: View) -> View:
+        if isinstance(x, Stored):
+            return Stored(x.buffer, self.shape(node.shape), x.type, [x.strides[axis] for axis in node.attr])
+        return self.computed(node, lambda index: x.at(*(index[axis] for axis in np.argsort(node.attr))))
+
+    def reshape(self, node: Node, x: View) -> View:
+        shape = self.shape(node.shape)
+        if isinstance(x, Scalars) and is_tiny(shape):
+            return Scalars(self.builder, shape, x.type, x.elements)
+        if isinstance(x, Stored) and x.is_dense:
+            return Stored(x.buffer, shape, x.type)
+        long = [axis for axis, dim in enumerate(shape) if dim != 1]
+        if [shape[axis] for axis in long] == [dim for dim in x.shape if dim != 1]:
+
+            def element(index: Index) -> Value:
+                remaining = iter(long)
+                return x.at(*(0 if dim == 1 else index[next(remaining)] for dim in x.shape))
+
+            return self.computed(node, element)
+        if len(x.shape) == 1 and node.args[0].kind is Kind.GATHER:
+            return self.computed(node, lambda index: x.at(flat(index, dense_strides(shape))))
+        return Stored(x.stored(dense=True).buffer, shape, x.type)
+
+    def gather(self, node: Node, x: View, *picks: View) -> View:
+        rank = node.ndim - (len(x.shape) - len(picks))
+        if isinstance(x, Stored) and not rank:
+            return x.part(*(pick.at() for pick in picks))
+        return self.computed(node, lambda index: x.at(*(p.broadcast_at(index[:rank]) for p in picks), *index[rank:]))
+
+    def scatter(self, node: Node, x: View, values: View, *picks: View) -> View:
+        result = self.allocate(node)
+        result.fill(x)
+        rank = len(values.shape) - (node.ndim - len(picks))
+        in_lanes = node.attr or _distinct(node.args[2:], node.args[1].shape[:rank])
+        for index in indices(self.builder, values.shape, lane_axis(values.shape) if in_lanes else None):
+            target = [*(pick.broadcast_at(index[:rank]) for pick in picks), *index[rank:]]
+            (result.accumulate if node.attr else result.store)(target, values.at(*index))
+        return result.frozen()
+
+    def concatenate(self, node: Node, *parts: View) -> View:
+        def placed() -> Iterator[tuple[Index, Value]]:
+            start = 0
+            for part in parts:
+                for index in part.each():
+                    yield (*index[:axis], index[axis] + start, *index[axis + 1 :]), part.at(*index)
+                start = start + part.shape[axis]
+
+        axis = node.attr
+        if is_tiny(node.shape):
+            elements = dict(placed())
+            return self.computed(node, elements.__getitem__)
+        result = self.allocate(node, once=True)
+        for index, value in placed():
+            result.store(index, value)
+        return result.frozen()
+
+    def reduce(self, node: Node, x: View) -> View:
+        reduction, axes = node.attr
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+        order = np.argsort([*kept, *axes])
+
+        def term(index: Index, inner: Index) -> Value:
+            return x.at(*((*index, *inner)[position] for position in order))
+
+        return self.folded(node, reduction, [x.shape[axis] for axis in axes], term, TINY)
+
+    def matmul(self, node: Node, a: View, b: View) -> View:
+        def term(index: Index, inner: Index) -> Any:
+            *batch, row, column = index
+            return a.broadcast_at((*batch, row, *inner)) * b.broadcast_at((*batch, *inner, column))
+
+        of_data = not all(arg.free for arg in node.args)
+        return self.folded(node, SUM, a.shape[-1:], term, fusion.LONGEST_UNROLLED_PRODUCT if of_data else TINY)
+
+    def folded(
+        self, node: Node, reduction: Any, shape: Index, term: Callable[[Index, Index], Value], unroll: int
+    ) -> View:
+        builder, in_lanes = self.builder, fusion.sums_in_lanes(node)
+
+        def element(index: Index) -> Any:
+            limit = TINY if in_lanes else unroll
+            if all(isinstance(dim, int) for dim in shape) and 0 < math.prod(shape) <= limit:
+                first, *rest = [term(index, inner) for inner in np.ndindex(*shape)]
+                for value in rest:
+                    first = reduction.combine(first, value)
+                return first
+            running = builder.variable(reduction.start(node.type))
+            for inner in indices(builder, shape, lane_axis(shape) if in_lanes else None):
+                if reduction is SUM:
+                    builder.accumulate(running, 0, term(index, inner))
+                else:
+                    builder.store(running, 0, reduction.combine(builder.load(running), term(index, inner)))
+            return builder.load(running)
+
+        if is_tiny(node.shape) or not in_lanes:
+            return self.computed(node, element)
+        result = self.allocate(node, once=True)
+        for index in indices(builder, result.shape):
+            result.store(index, element(index))
+        return result.frozen()
+
+    def call(self, node: Node, *args: View) -> list[View]:
+        procedure, specs, rank = node.attr
+        operands = [arg.stored(dense=True) for arg in args]
+        results = [Stored.allocate(self.builder, self.shape(shape), type) for shape, type in specs]
+        for index in indices(self.builder, results[0].shape[:rank], unroll=1):
+            procedure.emit(self.builder, [x.part(*index) for x in operands], [x.part(*index) for x in results])
+        return [result.frozen() for result in results]
+
+    def scan(self, node: Node, *args: View) -> list[View]:
+        builder, recurrence, (steps,) = self.builder, node.attr, self.shape(node.shape)
+        count = len(recurrence.carries)
+        given = dict(zip(node.args[count:], args[count:], strict=True))
+        histories, registers = [], {}
+        for carry, first in zip(recurrence.carries, args, strict=False):
+            tiny = is_tiny(first.shape)  # Then time runs along the lanes of whatever reads the history.
+            histories.append(
+                Stored.allocate(builder, (steps + 1, *first.shape), carry.type, 0 if tiny else None, once=True)
+            )
+            histories[-1].part(0).fill(first)
+            if tiny:
+                registers[carry] = Stored.allocate(builder, first.shape, carry.type)
+                registers[carry].fill(first)
+        with builder.loop(steps) as step:
+            given[recurrence.step] = Scalars(builder, (), step.type, [step])
+            for carry, history in zip(recurrence.carries, histories, strict=True):
+                given[carry] = Scalars.of(registers[carry]) if carry in registers else history.part(step).frozen()
+            for carry, history, view in zip(
+                recurrence.carries, histories, lower(builder, recurrence.nexts, given), strict=True
+            ):
+                history.part(step + 1).fill(view)
+                if carry in registers:
+                    registers[carry].fill(view)
+        return [history.frozen() for history in histories]
+
+    def pick(self, node: Node, results: list[View]) -> View:
+        return results[node.attr]
+
+
+def _distinct(picks: Sequence[Node], shape: graph.Shape) -> bool:
+    """Is it known that no two of these indices are the same?"""
+    if any(pick.free for pick in picks) or not graph.is_static(shape) or not math.prod(shape):  # type: ignore[type-var]
+        return False
+    columns = [np.broadcast_to(pick.value, shape).ravel() for pick in picks]  # type: ignore[arg-type]
+    positions = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])
+    return bool(np.bincount(positions).max() == 1)

@@ -1,0 +1,185 @@
+"""The compiler's front door: graphs in, machine code out."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler import graph, kernel
+from sumrule.compiler.graph import Array, Kind, Node
+from sumrule.compiler.graph.evaluate import HOOKS
+from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Kernel, differentiate
+from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
+from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
+from sumrule.compiler.program import Program
+from sumrule.errors import SumruleError
+
+_CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
+_WORTH_COMPILING = 200  # Calls of a scalar kernel.
+
+
+def _parameter(builder: Builder, node: Node, frozen: bool) -> Stored:
+    return Stored(builder.parameter(Buffer(FLOAT if node.type is FLOAT else INT), frozen), node.shape, node.type)
+
+
+def _storage(node: Node) -> type:
+    return np.float64 if node.type is FLOAT else np.int64
+
+
+class Density:
+    """A log density with its gradient. ``program`` has the signature ``(position, gradient) -> value``."""
+
+    def __init__(self, position: Node, log_density: Node) -> None:
+        self.dim: int = position.size
+        self.log_density = log_density
+        builder = Builder("log_density", FLOAT)
+        point, gradient = _parameter(builder, position, frozen=True), _parameter(builder, position, frozen=False)
+        gradient.fill(Scalars(builder, (), FLOAT, [0.0]))
+        (value,) = lower(builder, [log_density], {position: point})
+        differentiate(builder, {point.buffer: gradient.buffer}, value.at())
+        builder.finish(value.at())
+        self.program = Program(builder.function, explains=False)
+
+    def _run(self, program: Program, position: Any) -> tuple[float, Floats]:
+        point, gradient = np.ascontiguousarray(position, np.float64), np.empty(self.dim)
+        if point.shape != (self.dim,):
+            raise SumruleError(f"The position has shape {point.shape}, but the model has {self.dim} dimensions.")
+        return program.run(point, gradient), gradient
+
+    def __call__(self, position: Any) -> tuple[float, Floats]:
+        """A rejected point gives -inf and a gradient of NaN. A fatal rule raises its error."""
+        value, gradient = self._run(self.program, position)
+        status = self.program.workspace.context.status
+        if status < 0:
+            raise self.broken_rule(position) or SumruleError("The run was stopped.")
+        return value, np.full(self.dim, np.nan) if status else gradient
+
+    @functools.cached_property
+    def _explaining(self) -> Program:
+        return Program(self.program.function, target=self.program.target)
+
+    def broken_rule(self, position: Any) -> SumruleError | None:
+        """Why a position is rejected, if a rule rejects it."""
+        self._run(self._explaining, position)
+        context = self._explaining.workspace.context
+        return self._explaining.error(context) if context.status else None
+
+    def show(self, stage: str) -> str:
+        """The "graph", "kernel" or "llvm" stage as text."""
+        if stage == "graph":
+            return graph.show([self.log_density])
+        return {"kernel": lambda: kernel.show(self.program.function), "llvm": lambda: self.program.assembly}[stage]()
+
+
+def compile_density(position: Node, log_density: Node) -> Density:
+    return Density(position, graph.cast(log_density, FLOAT))
+
+
+class RowFunction:
+    """``outputs`` as a function of ``inputs``, compiled as a loop over rows. All shapes are static."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        builder = Builder("rows")
+        count = builder.parameter(INT)
+        sources = [_parameter(builder, node, frozen=True) for node in inputs]
+        targets = [_parameter(builder, node, frozen=False) for node in outputs]
+        with builder.loop(count) as row:
+
+            def of_row(array: Stored) -> Stored:
+                return Stored(builder.offset(array.buffer, row * math.prod(array.shape)), array.shape, array.type)
+
+            views: list[View] = [Scalars.of(of_row(x)) if is_tiny(x.shape) else of_row(x) for x in sources]
+            for target, view in zip(
+                targets, lower(builder, outputs, dict(zip(inputs, views, strict=True))), strict=True
+            ):
+                of_row(target).fill(view)
+        self.program = Program(builder.function)
+
+    def rows(self, count: int, values: Sequence[Any], rng: "np.random.Generator | None" = None) -> list[Array]:
+        """For inputs stacked on a first axis of length ``count``."""
+        pairs = zip(values, self.inputs, strict=True)
+        args = [np.ascontiguousarray(np.broadcast_to(x, (count, *n.shape)), _storage(n)) for x, n in pairs]  # type: ignore[arg-type]
+        results: list[Array] = [np.empty((count, *node.shape), _storage(node)) for node in self.outputs]  # type: ignore[arg-type]
+        self.program(count, *args, *results, rng=rng or np.random.default_rng())
+        return [x.astype(bool) if node.type is BOOL else x for x, node in zip(results, self.outputs, strict=True)]
+
+    def __call__(self, *values: Any, rng: "np.random.Generator | None" = None) -> list[Array]:
+        return [result[0, ...] for result in self.rows(1, values, rng)]
+
+
+def compile_function(inputs: Sequence[Node], outputs: Sequence[Node]) -> RowFunction:
+    return RowFunction(inputs, outputs)
+
+
+def evaluate_rows(
+    outputs: Sequence[Node], rows: Mapping[Node, Any], rng: "np.random.Generator | None" = None
+) -> list[Array]:
+    """``outputs`` for each row of the variables' values, which are stacked on a first axis.
+
+    A stream needs no rows. Array arithmetic runs in NumPy, which takes less time than compiling it would.
+    """
+    count = len(next(iter(rows.values())))
+    streams = {free for output in outputs for free in output.free} - rows.keys()
+    given = {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
+    nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
+    if count == 0 or not all(map(_suits_numpy, nodes)):
+        return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
+    chunk = max(1, _CHUNK_ELEMENTS // max([1, *(node.size for node in nodes)]))
+    results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]  # type: ignore[arg-type]
+    for start in range(0, count, chunk):
+        length = min(chunk, count - start)
+        stacked = {node: graph.variable(node.attr.name, (length, *node.shape), node.type) for node in given}
+        values = {stacked[node]: np.asarray(x)[start : start + length] for node, x in given.items()}
+        try:
+            parts = graph.evaluate(graph.vectorize(outputs, stacked, length), values, rng)
+        except SumruleError:  # Its element counts the rows too; the compiled form names it as the user would.
+            return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
+        for result, part in zip(results, parts, strict=True):
+            result[start : start + length] = part
+    return results
+
+
+def _suits_numpy(node: Node) -> bool:
+    opaque = node.kind is Kind.SCAN or (node.kind is Kind.CALL and node.attr[0].numpy is None)
+    return not opaque and graph.is_static(node.shape)
+
+
+def _run_call(node: Node, values: Sequence[Array]) -> tuple[Array, ...]:
+    procedure, specs, batch = node.attr
+    inputs = [graph.variable("operand", value.shape, arg.type) for arg, value in zip(node.args, values, strict=True)]
+    # One variable more, so that a procedure without operands is not itself a constant.
+    anchor = graph.variable("anchor", specs[0][0][:batch])
+    anchored = graph.Procedure(
+        procedure.name, lambda builder, args, results: procedure.emit(builder, args[1:], results)
+    )
+    ranks = [x.ndim - batch for x in (anchor, *inputs)]
+    outputs = graph.call(anchored, [anchor, *inputs], [(shape[batch:], type) for shape, type in specs], ranks)
+    return tuple(compile_function([anchor, *inputs], outputs)(0.0, *values))
+
+
+HOOKS["call"] = _run_call
+
+
+def scalar_op(function: Kernel[..., float] | CFunction, partials: Formula | None, name: str | None = None) -> Op:
+    """An op from a function of floats that branches or iterates. It must end on any input, NaN and 0 included."""
+
+    @functools.cache
+    def loop(arity: int) -> RowFunction:
+        inputs = [graph.variable("x") for _ in range(arity)]
+        return compile_function(inputs, [op(*inputs)])
+
+    def on_arrays(*args: Any) -> Any:
+        arrays = np.broadcast_arrays(*(np.asarray(arg, np.float64) for arg in args))
+        if isinstance(function, Kernel) and arrays[0].size < _WORTH_COMPILING:
+            with np.errstate(all="ignore"):
+                values = np.array([function(*row) for row in zip(*(x.flat for x in arrays), strict=True)], np.float64)
+        else:
+            (values,) = loop(len(args)).rows(arrays[0].size, [x.ravel() for x in arrays])
+        return values.reshape(arrays[0].shape)[()]
+
+    default = function.python.__name__ if isinstance(function, Kernel) else function.name
+    op = Op(name or default, on_arrays, partials, function=function)
+    return op
