@@ -278,7 +278,7 @@ class Distribution:
 
     def _result(self, node: Node, argument: Any = None) -> Any:
         if handle := self.handle or _handle_of(argument):
-            return handle(node)
+            return handle.of(node)
         return node if node.free else _plain(node.value)
 
     def logpdf(self, x: Any) -> Any:

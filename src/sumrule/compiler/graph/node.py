@@ -18,7 +18,7 @@ import numpy as np
 from sumrule.compiler.ops import Op, Scalar, Symbolic
 from sumrule.errors import Span
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray[Any, Any]
 Dim: TypeAlias = "int | Node"  # A length known only at run time is a scalar integer node.
 Shape: TypeAlias = "tuple[Dim, ...]"
 
@@ -116,6 +116,11 @@ class Handle:
 
     def __init__(self, node: Node) -> None:
         self.node = node
+
+    @classmethod
+    def of(cls, node: Node) -> "Handle":
+        """The wrapper of a result that was computed from one of this class."""
+        return cls(node)
 
 
 def walk(outputs: Iterable[Node], enter: Callable[[Node], bool] = lambda node: True) -> list[Node]:

@@ -1,0 +1,1 @@
+"""Models written in Python: the function is run once, on values that record what is done to them."""

@@ -1,0 +1,182 @@
+"""A model bound to its data."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sumrule.compiler import graph
+from sumrule.compiler.graph import Array, Node
+from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, did_you_mean
+from sumrule.models.failures import Term, bad_density, bad_gradient
+from sumrule.models.layout import Layout
+from sumrule.models.sites import Factor, Observed, Site, Tracked, Unknown, element_name
+
+if TYPE_CHECKING:
+    from sumrule.compiler.native import Density
+
+
+class Model:
+    """Sites in the order written. Nothing is compiled until it is needed.
+
+    ``origin`` is the index of a first element in names: 0 in Python, 1 in Stan. ``stream`` is the scalar variable
+    that random tracked values read.
+    """
+
+    def __init__(self, sites: Iterable[Site], origin: int = 0, stream: Node | None = None, name: str = "model") -> None:
+        self.sites = tuple(sites)
+        self.origin = origin
+        self.stream = graph.variable("stream") if stream is None else stream
+        self.name = name
+        self.unknowns = [site for site in self.sites if isinstance(site, Unknown)]
+        self.observed = [site for site in self.sites if isinstance(site, Observed)]
+        self.variables = {site.name: site for site in self.sites if isinstance(site, Unknown | Tracked)}
+        self._layout = Layout([site for site in self.unknowns if not site.constraint.discrete], origin)
+
+    def __repr__(self) -> str:
+        groups: dict[str, Sequence[Unknown | Observed]] = {"unknown": self.unknowns, "observed": self.observed}
+        parts = [
+            f"{kind}: {', '.join(site.name + str(list(site.value.shape) or '') for site in sites) or 'nothing'}"
+            for kind, sites in groups.items()
+        ]
+        return f"<Model {self.name}; {'; '.join(parts)}>"
+
+    @property
+    def dim(self) -> int:
+        """How many free numbers stand for the continuous unknowns."""
+        return self._layout.dim
+
+    @property
+    def coordinates(self) -> Mapping[str, slice]:
+        """The part of ``q`` that belongs to each continuous unknown."""
+        return self._layout.coordinates
+
+    def coordinate_name(self, coordinate: int) -> str:
+        """The element that a coordinate of ``q`` stands for; for a simplex and the like, the whole variable."""
+        return self._layout.owner(coordinate)[1]
+
+    def element_names(self, name: str) -> list[str]:
+        """A variable's elements in row-major order, such as ``a[Hennepin]``."""
+        site = self.variable(name)
+        return [element_name(site, index, self.origin) for index in np.ndindex(*site.value.shape)]  # type: ignore[arg-type]
+
+    def variable(self, name: str) -> Unknown | Tracked:
+        if name not in self.variables:
+            hint = did_you_mean(name, self.variables) or f"It has {', '.join(self.variables) or 'none'}."
+            raise ModelError(f"The model has no variable '{name}'.", hint=hint)
+        return self.variables[name]
+
+    # The density
+
+    @functools.cached_property
+    def terms(self) -> list[Term]:
+        """Each site's pointwise log density, as a function of the unknowns."""
+        terms: list[Term] = []
+        for site in self.sites:
+            if not isinstance(site, Unknown | Tracked):
+                terms.append((site, site.log_density))
+            elif isinstance(site, Unknown) and site.distribution is not None:
+                with graph.at(site.span):
+                    terms.append((site, site.distribution.log_density(site.variable)))
+        return terms
+
+    def _refuse_discrete_unknowns(self) -> None:
+        for site in self.unknowns:
+            if site.constraint.discrete:
+                raise InferenceError(
+                    f"{site.name} is a discrete unknown on which the density depends, so the density has no gradient.",
+                    site.span,
+                    "Sum over its values: use sr.Mixture, or sr.logsumexp in sr.add_log_density.",
+                )
+
+    @functools.cached_property
+    def total(self) -> Node:
+        """The log density as a function of ``q``, log Jacobian included."""
+        self._refuse_discrete_unknowns()
+        jacobian = [term for _, terms in self._layout.transforms.values() for term in terms]
+        return graph.grand_total([*self._layout.of_q([term for _, term in self.terms]), *jacobian])
+
+    @functools.cached_property
+    def density(self) -> "Density":
+        from sumrule.compiler import native
+
+        return native.compile_density(self._layout.q, self.total)
+
+    def log_density(self, q: Any) -> tuple[float, Array]:
+        """The log density at the free numbers ``q``, log Jacobian included, and its gradient."""
+        return self.density(self._layout.checked(q))
+
+    def explain_failure(self, q: Any) -> SumruleError:
+        """The error to raise because the log density or its gradient is not finite at ``q``."""
+        self._refuse_discrete_unknowns()
+        layout = self._layout
+        point = {layout.q: layout.checked(q)}
+        try:
+            values = graph.evaluate([x for x, _ in layout.transforms.values()], point)
+        except SumruleError as error:
+            return error
+        point |= {site.variable: value for site, value in zip(layout.transforms, values, strict=True)}
+        jacobian = [
+            (Factor(f"the transform of {site.name}", term, site.span), term)
+            for site, (_, terms) in layout.transforms.items()
+            for term in terms
+        ]
+        if fault := bad_density([*jacobian, *self.terms], point, self.origin):
+            return fault
+        value, gradient = self.log_density(q)
+        if not np.isfinite(gradient).all():
+            return bad_gradient(layout, self.terms, point, gradient)
+        return InferenceError(f"Every term of the log density is finite here, and their sum is {value}.")
+
+    def show(self, stage: str = "graph") -> str:
+        """The density as text at one stage of compiling: "graph", "kernel" or "llvm"."""
+        if stage not in ("graph", "kernel", "llvm"):
+            raise SumruleError(f"There is no stage '{stage}'.", hint='Choose "graph", "kernel" or "llvm".')
+        return graph.show([self.total]) if stage == "graph" else self.density.show(stage)
+
+    # Between free numbers and named values
+
+    def _of_q(self, sites: Sequence[Unknown | Tracked]) -> list[Node]:
+        self._refuse_discrete_unknowns()
+        return self._layout.of_q([site.value for site in sites])
+
+    def constrain(self, q: Any) -> dict[str, Array]:
+        """The unknowns at the free numbers ``q``, and the values that follow from them without randomness."""
+        sites = [site for site in self.variables.values() if isinstance(site, Unknown) or site.reported]
+        values = graph.evaluate(self._of_q(sites), {self._layout.q: self._layout.checked(q)})
+        return {site.name: np.array(value) for site, value in zip(sites, values, strict=True)}
+
+    def unconstrain(self, values: Mapping[str, Any], others: Any = None) -> Array:
+        """The free numbers for these values. Unknowns that are not named keep theirs in ``others``, or else 0."""
+        self._refuse_discrete_unknowns()
+        for name in values:
+            self.variable(name)
+        return self._layout.unconstrain(values, self._layout.checked(np.zeros(self.dim) if others is None else others))
+
+    def values(self, names: Iterable[str], positions: Any, seed: Any = None) -> dict[str, Array]:
+        """Variables at many points: ``positions`` has shape ``(..., dim)``, and each result ``(..., *shape)``.
+
+        Random values are always drawn all together, so calls with one seed agree whichever names they ask for.
+        """
+        asked, points = [self.variable(name) for name in names], np.asarray(positions, float)
+        if points.shape[-1:] != (self.dim,):
+            raise DataError(f"The model has {self.dim} coordinates, but the positions have shape {points.shape}.")
+        results = self._at_points([site for site in asked if not self._is_random(site)], points, seed)
+        if any(map(self._is_random, asked)):
+            results |= self._at_points(list(filter(self._is_random, self.variables.values())), points, seed)
+        return {site.name: results[site.name] for site in asked}
+
+    def _is_random(self, site: Unknown | Tracked) -> bool:
+        return self.stream in site.value.free
+
+    def _at_points(self, sites: Sequence[Unknown | Tracked], points: Array, seed: Any) -> dict[str, Array]:
+        if not sites:
+            return {}
+        from sumrule.compiler import native
+
+        batch = points.shape[:-1]
+        rows = {self._layout.q: points.reshape(math.prod(batch), self.dim)}
+        values = native.evaluate_rows(self._of_q(sites), rows, np.random.default_rng(seed))
+        return {site.name: value.reshape(batch + value.shape[1:]) for site, value in zip(sites, values, strict=True)}
