@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sumrule.compiler import graph
+from sumrule.compiler import graph, native
 
 STACK = np.random.default_rng(0).normal(size=(2, 3, 4)).round()
 STACK[1, 1, 2] = np.nan
@@ -30,3 +30,11 @@ def test_builder_matches_numpy(name, length):
     x = graph.variable("x", (2, length, 4))
     (result,) = graph.evaluate([build(x)], {x: STACK} | dict.fromkeys(x.free - {x}, 3))
     np.testing.assert_array_equal(result, truth(STACK))
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 7, 64, 1001])
+def test_compiled_argsort_is_stable_and_puts_nan_last(length):
+    values = np.random.default_rng(length).choice([np.nan, -np.inf, *range(20)], (2, length))
+    x = graph.variable("x", values.shape)
+    (order,) = native.compile_function([x], [graph.argsort(x)])(values)
+    np.testing.assert_array_equal(order, np.argsort(values, kind="stable"))

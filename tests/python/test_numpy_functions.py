@@ -5,7 +5,7 @@ import pytest
 from scipy import special
 
 import sumrule as sr
-from sumrule.compiler import graph
+from sumrule.compiler import graph, native
 from sumrule.frontend.python.numpy_api.ufuncs import UFUNCS
 from sumrule.frontend.python.tracer import Traced
 
@@ -65,7 +65,8 @@ np.linalg.norm(m) ; np.linalg.norm(m, axis=1, keepdims=True) ; np.linalg.norm(v,
 np.linalg.norm(v, 3) ; np.linalg.matrix_power(a, 5) ; np.linalg.matrix_power(a, 0) ; np.linalg.multi_dot([m, a, v])
 np.linalg.trace(t) ; np.linalg.diagonal(t) ; np.linalg.matrix_transpose(t)
 """
-CASES = [case.strip() for line in EXPRESSIONS.strip().splitlines() for case in line.split(";")]
+LINES = EXPRESSIONS.strip().splitlines()
+CASES = [case.strip() for line in LINES for case in line.split(";")]
 
 
 def run(function, as_unknowns):
@@ -96,6 +97,28 @@ def check(function, as_unknowns=True, same_type=True):
 @pytest.mark.parametrize("expression", CASES)
 def test_expression(expression, as_unknowns):
     check(lambda arrays: eval(expression, {"np": np}, arrays), as_unknowns)
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_compiled_values_and_gradients(line):
+    """One density a line of expressions: a weighted sum of all that they give."""
+    floats = {name: values for name, values in ARRAYS.items() if name != "k"}
+    point = np.concatenate([values.ravel() for values in floats.values()])
+
+    def weighted(q):
+        pieces = np.split(q, np.cumsum([values.size for values in floats.values()])[:-1])
+        arrays = {name: piece.reshape(floats[name].shape)[()] for name, piece in zip(floats, pieces, strict=True)}
+        arrays |= {"k": ARRAYS["k"], "c": (arrays["c"] + arrays["c"].T) / 2}
+        arrays = {name: sr.array(x) if isinstance(q, Traced) else x for name, x in arrays.items()}
+        results = [part for case in line.split(";") for part in parts(eval(case.strip(), {"np": np}, arrays))]
+        return sum(np.sum(np.ravel(x) * np.cos(np.arange(np.size(x)) + k)) for k, x in enumerate(results))
+
+    q = graph.variable("q", point.shape)
+    value, gradient = native.compile_density(q, weighted(Traced(q)))(point)
+    assert value == pytest.approx(weighted(point), rel=1e-10)
+    for direction in np.random.default_rng(2).normal(size=(2, len(point))):
+        slope = (weighted(point + 1e-6 * direction) - weighted(point - 1e-6 * direction)) / 2e-6
+        assert gradient @ direction == pytest.approx(slope, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("name", [name for name in UFUNCS if "mat" not in name and "vec" not in name])

@@ -3,19 +3,16 @@
 import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from sumrule.compiler import graph
+from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Array, Node
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, did_you_mean
 from sumrule.models.failures import Term, bad_density, bad_gradient
 from sumrule.models.layout import Layout
 from sumrule.models.sites import Factor, Observed, Site, Tracked, Unknown, element_name
-
-if TYPE_CHECKING:
-    from sumrule.compiler.native import Density
 
 
 class Model:
@@ -99,9 +96,7 @@ class Model:
         return graph.grand_total([*self._layout.of_q([term for _, term in self.terms]), *jacobian])
 
     @functools.cached_property
-    def density(self) -> "Density":
-        from sumrule.compiler import native
-
+    def density(self) -> native.Density:
         return native.compile_density(self._layout.q, self.total)
 
     def log_density(self, q: Any) -> tuple[float, Array]:
@@ -174,8 +169,6 @@ class Model:
     def _at_points(self, sites: Sequence[Unknown | Tracked], points: Array, seed: Any) -> dict[str, Array]:
         if not sites:
             return {}
-        from sumrule.compiler import native
-
         batch = points.shape[:-1]
         rows = {self._layout.q: points.reshape(math.prod(batch), self.dim)}
         values = native.evaluate_rows(self._of_q(sites), rows, np.random.default_rng(seed))

@@ -48,13 +48,29 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 def _emit_argsort(builder: Any, operands: Sequence[Any], results: Sequence[Any]) -> None:
-    (source,), (result,) = operands, results
-    with builder.loop(source.shape[0]) as i:
-        rank = builder.variable(0)
-        with builder.loop(source.shape[0]) as j:
-            before = ops.where(j < i, ~_precedes(source.at(i), source.at(j)), _precedes(source.at(j), source.at(i)))
-            builder.store(rank, 0, builder.load(rank) + ops.where(before, 1, 0))
-        result.store((builder.load(rank),), i)
+    """A merge sort of the positions, in runs that double in width."""
+    (source,), (order,) = operands, results
+    length = builder.value(source.shape[0])
+    runs, doubling = builder.allocate(length, INT), builder.variable(1)
+    with builder.loop(length) as i:
+        order.store((i,), i)
+    with builder.repeat() as again:
+        width = builder.load(doubling)
+        with builder.loop(length) as i:
+            builder.store(runs, i, order.at(i))
+        with builder.loop(ops.quotient(length + 2 * width - 1, 2 * width)) as pair:
+            start = 2 * width * pair
+            middle, end = ops.minimum(start + width, length), ops.minimum(start + 2 * width, length)
+            taken = builder.variable(start)
+            with builder.loop(end - start) as k:
+                left = builder.load(taken)
+                right = middle + k - (left - start)
+                a, b = (builder.load(runs, ops.minimum(at, end - 1)) for at in (left, right))
+                from_left = (right >= end) | ((left < middle) & ~_precedes(source.at(b), source.at(a)))
+                order.store((start + k,), ops.where(from_left, a, b))
+                builder.store(taken, 0, ops.where(from_left, left + 1, left))
+        builder.store(doubling, 0, 2 * width)
+        again(2 * width < length)
 
 
 _ARGSORT = Procedure("argsort", _emit_argsort, lambda x: (np.argsort(x, axis=-1, kind="stable"),))

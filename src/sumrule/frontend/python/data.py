@@ -24,7 +24,7 @@ def from_table_library(value: Any) -> Any:
 
 
 def is_gap(value: Any) -> bool:
-    return value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType") or value != value
+    return value is None or type(value).__name__ in ("MaskedConstant", "NAType") or value != value
 
 
 def as_objects(values: Any) -> Array:
@@ -42,6 +42,10 @@ def _numbers_among(objects: Array) -> Array | None:
     return array.astype(float) if array.dtype == object else array
 
 
+def _has_mask(kind: type) -> bool:
+    return kind.__module__.startswith("numpy.ma") and hasattr(kind, "mask")
+
+
 def as_numbers(values: Any) -> Array | None:
     """An array with NaN for each missing entry, or None if ``values`` is anything but numbers and gaps."""
     if (view := from_table_library(values)) is not None:
@@ -50,10 +54,10 @@ def as_numbers(values: Any) -> Array | None:
             return None if any(column is None for column in columns) else np.transpose(columns)  # type: ignore[arg-type]
         if (view.dtype.is_numeric() or view.dtype.is_boolean()) and not view.null_count():
             return as_numbers(np.asarray(view.to_numpy()))
-        return None if _has_levels(view) else _numbers_among(as_objects(values))
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return _numbers_among(as_objects(values))
-    if isinstance(values, list | tuple) and any(np.ma.is_masked(row) for row in values):
+    if _has_mask(type(values)):
+        return _numbers_among(as_objects(values))
+    if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
         return as_numbers([as_objects(row).tolist() for row in values])
     if not (isinstance(values, numbers.Number | list | tuple | range) or hasattr(values, "__array__")):
         return None
@@ -64,18 +68,10 @@ def as_numbers(values: Any) -> Array | None:
     return _numbers_among(array) if array.dtype == object else array if array.dtype.kind in "biuf" else None
 
 
-def _has_levels(column: Any) -> bool:
-    return type(column.dtype).__name__ in ("Categorical", "Enum")
-
-
 def declared_levels(values: Any) -> list[Any] | None:
-    """The levels of a categorical column that has an order of its own."""
-    view = from_table_library(values)
-    if view is None or not _has_levels(view):
-        return None
-    if view.implementation.is_polars():  # Its plain categories are shared between columns, and sort as text.
-        return list(view.dtype.categories) if hasattr(view.dtype, "categories") else None
-    return list(view.cat.get_categories().to_list())
+    """The levels of a column whose type orders them: pandas' categorical or Polars' enum."""
+    dtype: Any = getattr(values, "dtype", None)
+    return dtype.categories.to_list() if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None
 
 
 def trace_argument(name: str, value: Any) -> Any:
@@ -87,8 +83,8 @@ def trace_argument(name: str, value: Any) -> Any:
     view = from_table_library(value)
     if hasattr(view, "columns"):
         return Table(name, value, list(view.columns))
-    is_shape = isinstance(value, tuple) and all(isinstance(part, int) for part in value)
-    if is_shape or hasattr(value, "_fields") or (array := as_numbers(value)) is None:
+    is_record = isinstance(value, tuple) and (hasattr(value, "_fields") or all(isinstance(n, int) for n in value))
+    if is_record or declared_levels(value) is not None or (array := as_numbers(value)) is None:
         return value
     traced = Traced(graph.data(name, array))
     traced.source = None if view is None else value
@@ -128,7 +124,7 @@ class Table(Operand):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._frame, name) if name not in self._names and hasattr(self._frame, name) else self[name]
+        return self[name] if name in self._names else getattr(self._frame, name)
 
     def __len__(self) -> int:
         return len(self._frame)
