@@ -101,8 +101,8 @@ class RowFunction:
     def rows(self, count: int, values: Sequence[Any], rng: "np.random.Generator | None" = None) -> list[Array]:
         """For inputs stacked on a first axis of length ``count``."""
         pairs = zip(values, self.inputs, strict=True)
-        args = [np.ascontiguousarray(np.broadcast_to(x, (count, *n.shape)), _storage(n)) for x, n in pairs]  # type: ignore[arg-type]
-        results: list[Array] = [np.empty((count, *node.shape), _storage(node)) for node in self.outputs]  # type: ignore[arg-type]
+        args: list[Array] = [np.ascontiguousarray(np.broadcast_to(x, (count, *n.shape)), _storage(n)) for x, n in pairs]  # type: ignore[arg-type]
+        results: list[Array] = [np.empty((count, *node.shape), _storage(node)) for node in self.outputs]
         self.program(count, *args, *results, rng=rng or np.random.default_rng())
         return [x.astype(bool) if node.type is BOOL else x for x, node in zip(results, self.outputs, strict=True)]
 
@@ -128,7 +128,7 @@ def evaluate_rows(
     if count == 0 or not all(map(_suits_numpy, nodes)):
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     chunk = max(1, _CHUNK_ELEMENTS // max([1, *(node.size for node in nodes)]))
-    results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]  # type: ignore[arg-type]
+    results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]
     for start in range(0, count, chunk):
         length = min(chunk, count - start)
         stacked = {node: graph.variable(node.attr.name, (length, *node.shape), node.type) for node in given}

@@ -78,7 +78,7 @@ floor = Op("floor", np.floor)
 ceil = Op("ceil", np.ceil)
 trunc = Op("trunc", np.trunc)
 rint = Op("rint", np.rint)
-copysign = Op("copysign", np.copysign, lambda out, x, y: (sign(x) * copysign(1.0, y), None))
+copysign: Op = Op("copysign", np.copysign, lambda out, x, y: (sign(x) * copysign(1.0, y), None))
 stop_gradient = Op("stop_gradient", np.positive)
 
 # Integer division rounds towards zero, as in C and Stan. A zero divisor gives 0 and never traps.
@@ -95,7 +95,7 @@ logical_not = Op("logical_not", np.logical_not, operands=BOOL)
 where = Op("where", lambda c, a, b: np.where(c, a, b)[()])  # Autodiff routes its adjoint by the condition.
 
 int_to_float = Op("int_to_float", np.float64, None, INT, FLOAT)
-float_to_int = Op("float_to_int", lambda x: np.asarray(x).astype(np.int64)[()], None, FLOAT, INT)
+float_to_int = Op("float_to_int", np.int64, None, FLOAT, INT)
 
 to_bits = Op("to_bits", _reinterpret(np.float64, np.int64), None, FLOAT, INT)
 from_bits = Op("from_bits", _reinterpret(np.int64, np.float64), None, INT, FLOAT)

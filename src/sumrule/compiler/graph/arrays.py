@@ -36,9 +36,9 @@ def reshape(x: Any, shape: Sequence[Any]) -> Node:
     """Row-major. One length may be -1. The caller vouches for lengths known only at run time."""
     node, dims = as_node(x), as_shape(shape)
     if -1 in dims:
-        rest = math.prod(dim for dim in dims if dim != -1)  # type: ignore[misc]
+        rest = math.prod(dim for dim in dims if dim != -1)
         dims = as_shape([ops.quotient(as_node(node.size), rest) if dim == -1 else dim for dim in dims])
-    if is_static(node.shape + dims) and (math.prod(dims) != node.size or min(dims, default=0) < 0):  # type: ignore
+    if is_static(node.shape + dims) and (math.prod(dims) != node.size or min(dims, default=0) < 0):
         raise ModelError(f"Shape {node.shape} cannot be reshaped to {tuple(shape)}.", current_span())
     if node.kind is Kind.RESHAPE and is_static(node.shape):
         node = node.args[0]
@@ -130,7 +130,7 @@ def all_of(x: Any, axis: Axes = None, keepdims: bool = False) -> Node:
 def count(x: Any, axis: Axes = None) -> Any:
     """How many elements a reduction over ``axis`` combines."""
     node = as_node(x)
-    return math.prod(node.shape[k] for k in _axes(axis, node.ndim))  # type: ignore[misc]
+    return math.prod(node.shape[k] for k in _axes(axis, node.ndim))
 
 
 def matmul(left: Any, right: Any) -> Node:

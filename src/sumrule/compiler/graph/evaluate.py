@@ -18,14 +18,14 @@ def evaluate(
     outputs: Sequence[Node], values: Mapping[Node, Any] | None = None, rng: "np.random.Generator | None" = None
 ) -> list[Array]:
     """The values of ``outputs``, given those of the variables. A broken rule raises its error."""
-    known = {node: np.asarray(value, NUMPY_TYPES[node.type]) for node, value in (values or {}).items()}
+    known: dict[Node, Any] = {node: np.asarray(value, NUMPY_TYPES[node.type]) for node, value in (values or {}).items()}
     with np.errstate(all="ignore"):
         return _run(outputs, known, rng)
 
 
 def _run(outputs: Sequence[Node], known: dict[Node, Any], rng: Any) -> list[Array]:
     order = walk(outputs, lambda node: node.value is None and node not in known)
-    last_reader = {source: node for node in order for source in node.sources}
+    last_reader: dict[Node, Node | None] = {source: node for node in order for source in node.sources}
     last_reader |= dict.fromkeys(outputs)
     for node in order:
         if node.value is not None:

@@ -82,7 +82,7 @@ class Node(Symbolic):
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)  # type: ignore[type-var]
+        return math.prod(self.shape)
 
     def apply(self, op: Op, args: Sequence[Any]) -> Any:
         return METHODS["apply"](op, *args)

@@ -41,7 +41,7 @@ class Builder:
     def value(self, x: Any, type: Any = None) -> Value:
         """A number or a value, converted to ``type`` if that is given."""
         if isinstance(x, Value):
-            return ops.convert(x, x.type, type) if isinstance(type, Scalar) and x.type is not type else x  # type: ignore[no-any-return]
+            return ops.convert(x, x.type, type) if isinstance(type, Scalar) and x.type is not type else x
         type = type or scalar_type(x)
         number = _PYTHON_TYPES[type](x)
         return self._leaf(Code.CONSTANT, (type, number if number and number == number else repr(number)), number, type)

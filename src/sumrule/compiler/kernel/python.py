@@ -81,7 +81,7 @@ def _definitions(file: str) -> dict[int, ast.FunctionDef]:
     for node in pending:
         pending += getattr(node, "body", [])
         if isinstance(node, ast.FunctionDef):
-            found[(node.decorator_list or [node])[0].lineno] = node
+            found[min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])] = node
     return found
 
 

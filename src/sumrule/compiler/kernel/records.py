@@ -1,10 +1,10 @@
 """State that Python and machine code share: records of eight-byte fields."""
 
-import collections.abc
 import ctypes
 import functools
 import typing
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -25,14 +25,14 @@ def kernel_type(annotation: Any) -> Any:
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is list:
         return Buffer(kernel_type(parts[0]))
-    if origin is collections.abc.Callable:
+    if origin is Callable:
         return Signature(tuple(map(kernel_type, parts[0])), kernel_type(parts[1]))
     return annotation if isinstance(annotation, type) and issubclass(annotation, Record) else _ANNOTATIONS[annotation]
 
 
 def aligned_zeros(count: int, dtype: type = np.float64) -> Any:
     """An array that starts on a cache line and shares none with another."""
-    spare = np.zeros(count + 2 * _CACHE_LINE // 8, dtype)
+    spare: Any = np.zeros(count + 2 * _CACHE_LINE // 8, dtype)
     skip = -spare.ctypes.data % _CACHE_LINE // 8
     return spare[skip : skip + count]
 
@@ -51,6 +51,8 @@ class Record:
 
     Numbers are shared both ways. A reference reads in Python as what Python last set, though a kernel may swap it.
     """
+
+    address: ClassVar[int]  # Each record's own; declared so, because it is not a field.
 
     def __init__(self, **values: Any) -> None:
         memory = aligned_zeros(len(fields(type(self))), np.int64)
@@ -80,10 +82,13 @@ class Record:
             self._ints[slot] = address_of(target, kind)
 
 
-@functools.cache
-def fields(record: type) -> dict[str, tuple[int, Any]]:
+def _fields(record: type) -> dict[str, tuple[int, Any]]:
     """Each field's slot and type."""
-    return {name: (slot, kernel_type(hint)) for slot, (name, hint) in enumerate(typing.get_type_hints(record).items())}
+    hints = [(name, hint) for name, hint in typing.get_type_hints(record).items() if name != "address"]
+    return {name: (slot, kernel_type(hint)) for slot, (name, hint) in enumerate(hints)}
+
+
+fields: Callable[[Any], dict[str, tuple[int, Any]]] = functools.cache(_fields)
 
 
 def c_type(type: Any) -> Any:

@@ -145,8 +145,8 @@ class _Emitter(Values):
 
     def _require(self, statement: Value, frame: Frame) -> Operand:
         value, condition, *facts = statement.args
-        facts = facts[:MOST_FACTS]
-        status = number(I64, self.unit.status(*statement.attr, len(facts)))
+        (rule, rank), facts = statement.attr, facts[:MOST_FACTS]
+        status = number(I64, self.unit.status(rule, rank, len(facts)))
         holds = self.get(condition)
         broken = frame.binary("xor", holds, number(I1, 1, holds.width))
         broken = frame.binary("and", broken, frame.mask) if broken.width and frame.mask else broken

@@ -48,7 +48,7 @@ def _session() -> Any:
 
 
 def link(assembly: str, target: Target, imports: Mapping[str, int]) -> Any:
-    """Compile, or fetch from the cache, and load. The code is freed with the result, which maps ENTRY to its address."""
+    """Compile, or fetch from the cache, and load. The result maps ENTRY to its address, and owns the code."""
     key = hashlib.sha256(f"{llvm.llvm_version_info} {target}\n{assembly}".encode()).hexdigest()[:40]
     code = cache.read(key)
     if code is None:

@@ -89,7 +89,7 @@ class Values:
                     self._table = self.prologue.load(PTR, self.field(self.prologue, "table"), how="invariant")
                 return frame.load(element, frame.at(self._table, self.unit.slot(attr)), how="invariant")
             case Code.OFFSET:
-                return frame.at(*map(self.get, value.args))
+                return frame.at(self.get(value.args[0]), self.get(value.args[1]))
             case Code.LOAD:
                 return self.load(value, frame)
             case Code.FUNCTION:
@@ -100,6 +100,7 @@ class Values:
 
     def _by_lane(self, frame: Frame, op: Op, args: list[Operand], element: str) -> Operand:
         callee = op.function
+        hidden: list[Operand]
         if isinstance(callee, str):
             name, hidden, padding = callee, [], []
         elif isinstance(callee, CFunction):  # Cython's functions take one more integer, which they ignore.

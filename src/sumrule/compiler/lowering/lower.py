@@ -238,12 +238,12 @@ class _Lowering:
         return [history.frozen() for history in histories]
 
     def pick(self, node: Node, results: list[View]) -> View:
-        return results[node.attr]
+        return results[int(node.attr)]
 
 
 def _distinct(picks: Sequence[Node], shape: graph.Shape) -> bool:
     """Is it known that no two of these indices are the same?"""
-    if any(pick.free for pick in picks) or not graph.is_static(shape) or not math.prod(shape):  # type: ignore[type-var]
+    if any(pick.free for pick in picks) or not graph.is_static(shape) or not math.prod(shape):
         return False
     columns = [np.broadcast_to(pick.value, shape).ravel() for pick in picks]  # type: ignore[arg-type]
     positions = np.ravel_multi_index(columns, [column.max() + 1 for column in columns])

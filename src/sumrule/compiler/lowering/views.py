@@ -126,7 +126,7 @@ class Scalars(View):
     def at(self, *index: Any) -> Value:
         position = self.builder.value(flat(index, dense_strides(self.shape)))
         if position.number is not None:  # Out of range only in code that a failed check has left.
-            return self.elements[min(max(position.number, 0), len(self.elements) - 1)]  # type: ignore[no-any-return]
+            return self.elements[min(max(position.number, 0), len(self.elements) - 1)]
         choose = lambda rest, k: ops.where(ops.equal(position, k), self.elements[k], rest)  # noqa: E731
         return functools.reduce(choose, range(1, len(self.elements)), self.elements[0])
 
