@@ -13,13 +13,14 @@ import numpy as np
 from sumrule.compiler.math.elementary import exp, expm1, log, log1mexp, log1p
 from sumrule.compiler.math.gamma import digamma, trigamma
 from sumrule.compiler.math.saddle import digamma_excess, log_binomial_term, log_quotient
-from sumrule.compiler.ops import Op, sqrt, where
+from sumrule.compiler.ops import Op, bit_and, from_bits, sqrt, to_bits, where
 
 _VALUE, _IN_LOGIT, _IN_A, _IN_B = range(4)
 _TOLERANCE = 1e-16
 _MOST_TERMS = 2000  # Far more than any valid arguments need.
 _GAUSS_NODE = 0.5 - 0.5 / math.sqrt(3)
 _LIMIT = 2.0**64  # A shape this many times the other arguments is as good as infinite.
+_EXPONENT_BITS = 0x7FF << 52
 _TINY, _HUGE = 1e-200, 1e200
 
 
@@ -155,7 +156,8 @@ def _gamma(a: float, x: float, upper: bool, want: int, value: float) -> float:
         return -math.inf if upper == (x > 0.0) and want == _VALUE else 0.0
     # Scaling an extreme x would underflow or overflow. There the tails are x^a and exp(-x), times a constant.
     inner = min(max(x, _TINY), _HUGE)
-    scale, beyond = _LIMIT * (1.0 + a + inner), log(x / inner)
+    beyond = log(x / inner)
+    scale = from_bits(bit_and(to_bits(_LIMIT * (1.0 + a + inner)), _EXPONENT_BITS))  # A power of 2 divides exactly.
     is_left = x < a + 1.0
     if is_left:
         tail = _lower_tail(a, scale, inner / scale, 1.0, want) + (a * beyond if want == _VALUE else 0.0)
