@@ -60,6 +60,7 @@ np.einsum("ij,j->i", m, v) ; np.einsum("ij,j", m, v) ; np.einsum("ii", a) ; np.e
 np.einsum("...j,jk,k->...", t, a, w) ; np.einsum("bij,ij->bi", t, m) ; np.einsum("...i,...i", t, m[:1])
 np.einsum("i,j,->ji", v, w, s) ; np.einsum("bij,bkj->kib", t, t, optimize=True)
 np.add.reduce(m) ; np.logaddexp.reduce(t, -1) ; np.maximum.accumulate(m, 1) ; np.logaddexp.accumulate(v)
+np.percentile(v, 30) ; np.cumulative_sum(m, axis=1, include_initial=True) ; np.isin(k, [0, 3])
 np.subtract.outer(v, m) ; np.add.accumulate(m)
 np.linalg.norm(m) ; np.linalg.norm(m, axis=1, keepdims=True) ; np.linalg.norm(v, 1) ; np.linalg.norm(v, np.inf)
 np.linalg.norm(v, 3) ; np.linalg.matrix_power(a, 5) ; np.linalg.matrix_power(a, 0) ; np.linalg.multi_dot([m, a, v])
@@ -147,6 +148,7 @@ def test_ufunc(name):
         "out = 0; out += v; out += w; out = [out, v]",
         "np.add.at(v, [0, 0, 1], w[:3]); out = v",
         "np.exp(v, out=w); out = w",
+        "np.fill_diagonal(m, s); out = m",
         "m.sort(); v.fill(s); out = [m, v]",
     ],
 )
@@ -173,7 +175,7 @@ def test_stand_ins_for_scipy(name):
         "np.nanmean(m, 0)",
         "np.sum(v, where=v > 0)",
         "np.where(v > 0)",
-        "np.percentile(v, 30)",
+        "np.nanpercentile(v, 30)",
         "special.logsumexp(m, 1)",
         "special.jv(1, v)",
         "np.array([s, v[0]])",
@@ -185,7 +187,7 @@ def test_stand_ins_for_scipy(name):
         "[[5, 6, 7][k[0]], {2: 1}[k[0]], len(range(k[0])), len(f'{s:.3f}')]",
         "v.tolist()",
         "np.where(v > 0, 'a', 'b') == 'a'",
-        "np.fill_diagonal(a, 0) or a",
+        "np.put(a, 1, 0) or a",
         "[v is None, any(v == None)]",
     ],
 )

@@ -12,6 +12,8 @@ from sumrule.compiler.graph import Array, Handle, Node
 from sumrule.errors import DataError, did_you_mean
 from sumrule.frontend.python.tracer import Operand, Traced
 
+_GAP_TYPES = ("NoneType", "MaskedConstant", "NAType")
+
 
 def from_table_library(value: Any) -> Any:
     """The narwhals view of a column or table from pandas, Polars or Arrow; None for any other object."""
@@ -24,7 +26,7 @@ def from_table_library(value: Any) -> Any:
 
 
 def is_gap(value: Any) -> bool:
-    return value is None or type(value).__name__ in ("MaskedConstant", "NAType") or value != value
+    return type(value).__name__ in _GAP_TYPES or value != value
 
 
 def as_objects(values: Any) -> Array:
@@ -36,9 +38,11 @@ def as_objects(values: Any) -> Array:
 
 def _numbers_among(objects: Array) -> Array | None:
     items = objects.ravel().tolist()
-    if not all(isinstance(item, numbers.Number | np.bool_) or (np.ndim(item) == 0 and is_gap(item)) for item in items):
+    kinds = set(map(type, items))
+    gaps = {kind for kind in kinds if kind.__name__ in _GAP_TYPES}
+    if not all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds - gaps):
         return None
-    array = np.array([np.nan if is_gap(item) else item for item in items]).reshape(objects.shape)
+    array = np.array([np.nan if type(item) in gaps else item for item in items]).reshape(objects.shape)
     return array.astype(float) if array.dtype == object else array
 
 
@@ -52,13 +56,11 @@ def as_numbers(values: Any) -> Array | None:
         if not hasattr(view, "dtype"):
             columns = [as_numbers(view.get_column(name).to_native()) for name in view.columns]
             return None if any(column is None for column in columns) else np.transpose(columns)  # type: ignore[arg-type]
-        if (view.dtype.is_numeric() or view.dtype.is_boolean()) and not view.null_count():
-            return as_numbers(np.asarray(view.to_numpy()))
-        return _numbers_among(as_objects(values))
+        values = view.to_numpy() if view.dtype.is_numeric() else as_objects(values)
     if _has_mask(type(values)):
-        return _numbers_among(as_objects(values))
+        values = as_objects(values) if values.mask.any() else values.data
     if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
-        return as_numbers([as_objects(row).tolist() for row in values])
+        values = [as_objects(row).tolist() for row in values]
     if not (isinstance(values, numbers.Number | list | tuple | range) or hasattr(values, "__array__")):
         return None
     try:
@@ -84,11 +86,32 @@ def trace_argument(name: str, value: Any) -> Any:
     if hasattr(view, "columns"):
         return Table(name, value, list(view.columns))
     is_record = isinstance(value, tuple) and (hasattr(value, "_fields") or all(isinstance(n, int) for n in value))
-    if is_record or declared_levels(value) is not None or (array := as_numbers(value)) is None:
+    if is_record or declared_levels(value) is not None:
         return value
+    if (array := as_numbers(value)) is None:
+        # As an array, text compares row by row: ``sex == "f"`` on a list would be one False.
+        is_text = isinstance(value, list) and any(isinstance(item, str) for item in value)
+        return as_objects(value) if is_text or (view is not None and not view.implementation.is_pandas()) else value
     traced = Traced(graph.data(name, array))
     traced.source = None if view is None else value
     return traced
+
+
+def _numbers_of(x: Any) -> Any:
+    return tuple(map(_numbers_of, x)) if type(x) is tuple else np.asarray(x)[()] if isinstance(x, Traced) else x
+
+
+class _OnPlainValues:
+    """A frame's method or indexer, such as ``loc``, which would not know a traced mask for a mask."""
+
+    def __init__(self, member: Any) -> None:
+        self._member = member
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self._member(*_numbers_of(args), **{name: _numbers_of(value) for name, value in options.items()})
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._member[_numbers_of(key)]
 
 
 class Table(Operand):
@@ -108,7 +131,7 @@ class Table(Operand):
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str | int):
-            return trace_argument(self._name, self._frame[np.asarray(key) if isinstance(key, Handle) else key])
+            return trace_argument(self._name, self._frame[_numbers_of(key)])
         if key not in self._names:
             hint = did_you_mean(str(key), map(str, self._names)) or f"It has {', '.join(map(str, self._names))}."
             raise DataError(f"{self._name} has no column '{key}'.", graph.current_span(), hint)
@@ -124,7 +147,10 @@ class Table(Operand):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self[name] if name in self._names else getattr(self._frame, name)
+        if name in self._names:
+            return self[name]
+        member = getattr(self._frame, name)
+        return _OnPlainValues(member) if callable(member) else member
 
     def __len__(self) -> int:
         return len(self._frame)

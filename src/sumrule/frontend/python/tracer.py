@@ -27,7 +27,7 @@ _AS_NUMBER = (
 )
 _AS_INDEX = "To look it up in a table, write sr.array(table)[unknown]. A length or a range cannot be unknown."
 _AS_ARRAY = (
-    "Write sr.array([a, b]) for np.array([a, b]), and sr.array(table) to index a table by an unknown or to store "
+    "Write sr.array([a, b]) for a list of unknowns, and sr.array(table) to index a table by an unknown or to store "
     "unknowns in it.\nsr.logsumexp, sr.softmax and sr.log_softmax stand in for SciPy's, sumrule's distributions for "
     "scipy.stats, and np.linalg for scipy.linalg."
 )
@@ -48,7 +48,7 @@ def wrap(result: Any) -> Any:
 
 
 def _is_text(x: Any) -> bool:
-    return x is None or isinstance(x, str) or getattr(getattr(x, "dtype", None), "kind", "") in ("U", "S", "O")
+    return isinstance(x, str) or getattr(getattr(x, "dtype", None), "kind", "") in ("U", "S", "O")
 
 
 def _compute(function: Any, name: str, args: Sequence[Any], options: Mapping[str, Any], fault: Exception) -> Any:
@@ -62,7 +62,7 @@ def _compute(function: Any, name: str, args: Sequence[Any], options: Mapping[str
             "Write it with arithmetic, indexing, np.where, sums and sr.scan, or apply it to the data alone.",
         ) from None
     result = function(*values, **settings)
-    if result is None and isinstance(args[0], Traced):  # It worked in place, as np.fill_diagonal does.
+    if result is None and isinstance(args[0], Traced):  # It worked in place, as np.put does.
         args[0].node = graph.constant(values[0])
     return result
 
@@ -91,8 +91,11 @@ class Operand(Handle, NDArrayOperatorsMixin):
         (target,) = options.get("out", [None])
         target = args[0] if method == "at" else target
         try:
+            if method != "at" and any(arg is None for arg in args):
+                message = f"One operand of {ufunc.__name__} is None."
+                raise ModelError(message, graph.current_span(), "Was an argument of the model left out?")
             if any(map(_is_text, args)):
-                raise NotTracedError("text or None")
+                raise NotTracedError("text")
             result = build_ufunc(ufunc.__name__, method, args, {k: v for k, v in options.items() if k != "out"})
             if isinstance(target, np.ndarray) and not result.free:
                 raise NotTracedError
@@ -107,11 +110,15 @@ class Operand(Handle, NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         try:
-            if function not in FUNCTIONS or (function is np.where and any(map(_is_text, args))):
+            if function not in FUNCTIONS or (function is np.where and any(x is None or _is_text(x) for x in args)):
                 raise NotTracedError
             if function in _VIEWS and args and isinstance(args[0], Traced):
                 return View(args[0], lambda node: build(FUNCTIONS[function], [node, *args[1:]], options))
-            return wrap(build(FUNCTIONS[function], args, options))
+            result = build(FUNCTIONS[function], args, options)
+            if function is np.fill_diagonal:
+                self.node = result
+                return None
+            return wrap(result)
         except NotTracedError as fault:
             return _compute(function, f"{function.__module__}.{function.__name__}", args, options, fault)
 

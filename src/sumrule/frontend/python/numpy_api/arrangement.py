@@ -104,6 +104,12 @@ def _column_stack(tup: list[Node]) -> Node:
     return graph.concatenate([part if part.ndim > 1 else graph.reshape(part, [part.size, 1]) for part in tup], 1)
 
 
+@traces(np.fill_diagonal)
+def _fill_diagonal(a: Node, val: Node) -> Node:
+    """The array after the call."""
+    return graph.scatter(a, [graph.iota(min(as_tuple(a.shape)))] * a.ndim, val)
+
+
 @traces(np.append)
 def _append(arr: Node, values: Node, axis: int | None = None) -> Node:
     return _concatenate([arr, values], axis)

@@ -91,6 +91,25 @@ def _quantile(a: Node, q: Node, axis: int | None = None) -> Any:
     return ops.where(ops.is_nan(rows[-1]), np.nan, between)
 
 
+@traces(np.percentile)
+def _percentile(a: Node, q: Node, axis: int | None = None) -> Any:
+    return _quantile(a, q / 100, axis)
+
+
+@traces(np.cumulative_sum)
+def _cumulative_sum(x: Node, *, axis: int = -1, include_initial: bool = False) -> Node:
+    rows = graph.moveaxis(x, axis, 0)
+    start = graph.broadcast_to(0, (int(include_initial), *rows.shape[1:]))
+    return graph.moveaxis(graph.concatenate([start, graph.cumsum(rows, 0)]), 0, axis)
+
+
+@traces(np.isin)
+def _isin(element: Node, test_elements: Node) -> Node:
+    if not element.free and not test_elements.free:
+        raise NotTracedError  # NumPy sorts, where the graph compares every pair.
+    return graph.any_of(ops.equal(graph.expand_dims(element, -1), ravel(test_elements)), -1)
+
+
 @traces(np.searchsorted)
 def _searchsorted(a: Node, v: Node, side: str = "left") -> Node:
     if not a.free and not v.free:
