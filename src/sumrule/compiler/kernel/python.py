@@ -187,7 +187,8 @@ class _Reader:
 
     def loop(self, name: str, kind: Any, ends: list[Any], body: Sequence[ast.stmt]) -> None:
         start, stop, step = (0, ends[0], 1) if len(ends) == 1 else (*ends, 1)[:3]
-        count = (stop - start) * step if step in (1, -1) else ops.quotient(stop - start + step - 1, step)
+        sign = -1 if isinstance(step, int) and step < 0 else 1  # A step that is not a constant must be positive.
+        count = (stop - start) * step if step in (1, -1) else ops.quotient(stop - start + step - sign, step)
         with self.builder.loop(count, lanes=kind in (lanes, whole_lanes)) as index:
             index.block.padded = kind is whole_lanes
             self.values[name] = start + index * step
