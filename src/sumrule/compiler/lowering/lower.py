@@ -88,6 +88,14 @@ class _Lowering:
             value, holds, *details = (arg.broadcast_at(index) for arg in args)
             return self.builder.require(holds, node.attr, details, index, then=value)
 
+        checked = graph.broadcast_shapes((1,) * node.ndim, *(arg.shape for arg in node.args[1:]))
+        if node.type is FLOAT and isinstance(args[0], Stored) and checked != node.shape == node.args[0].shape:
+            # One check serves many elements, which need no copy. An empty array has nothing to check or to show.
+            with self.builder.when(self.builder.value(math.prod(args[0].shape)) > 0):
+                for index in indices(self.builder, self.shape(checked)):
+                    holds, *details = (arg.broadcast_at(index) for arg in args[1:])
+                    self.builder.require(holds, node.attr, details, index)
+            return args[0]
         return self.computed(node, element)
 
     def random(self, node: Node, stream: View, *parameters: View) -> View:

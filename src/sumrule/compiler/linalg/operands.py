@@ -1,0 +1,75 @@
+"""Checks the shapes of operands, and takes small matrices apart into scalars."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sumrule.compiler import graph
+from sumrule.compiler.graph import Dim, Node
+from sumrule.compiler.ops import FLOAT
+from sumrule.compiler.rules import Rule
+from sumrule.errors import ModelError
+
+LONGEST_INLINED = 3
+
+
+def matrices(x: Any) -> Node:
+    node = graph.cast(x, FLOAT)
+    if node.ndim < 2:
+        raise ModelError(f"Expected a matrix, but got shape {node.shape}.", graph.current_span())
+    return node
+
+
+def _agreed(a: Dim, b: Dim, message: str) -> Dim:
+    span = graph.current_span()
+    return graph.same_length(a, b, Rule(lambda _, lengths: ModelError(message.format(*lengths), span), fatal=True))
+
+
+def square(x: Any) -> Node:
+    node = matrices(x)
+    length = _agreed(
+        node.shape[-2], node.shape[-1], "Expected a square matrix, but got {:.0f} rows and {:.0f} columns."
+    )
+    return graph.broadcast_to(node, (*node.shape[:-2], length, length))
+
+
+def system(left: Any, right: Any) -> tuple[Node, Node]:
+    """Square matrices, and right sides as matrices with as many rows. A vector is one column."""
+    a, b = square(left), graph.cast(right, FLOAT)
+    b = matrices(graph.expand_dims(b, 1) if b.ndim == 1 else b)
+    length = _agreed(a.shape[-1], b.shape[-2], "The matrix has {:.0f} rows, but the right side has {:.0f}.")
+    return graph.broadcast_to(a, (*a.shape[:-2], length, length)), graph.broadcast_to(
+        b, (*b.shape[:-2], length, b.shape[-1])
+    )
+
+
+def shaped_like(right: Any, solution: Node) -> Node:
+    """Undo what ``system`` did to a vector."""
+    return graph.reshape(solution, solution.shape[:-1]) if graph.as_node(right).ndim == 1 else solution
+
+
+def is_inlined(matrix: Node, *others: Node) -> bool:
+    length = matrix.shape[-1]
+    return isinstance(length, int) and 0 < length <= LONGEST_INLINED and any(x.free for x in (matrix, *others))
+
+
+def rows(matrix: Node) -> list[Any]:
+    return [graph.take(matrix, i, -2, trusted=True) for i in range(graph.count(matrix, -2))]
+
+
+def entries(matrix: Node) -> list[list[Any]]:
+    """Each entry of a small matrix, in the shape of the stack."""
+    first = graph.moveaxis(graph.moveaxis(matrix, -1, 0), -1, 0)
+    return [
+        [graph.gather(first, [i, j]) for j in range(graph.count(matrix, -1))] for i in range(graph.count(matrix, -2))
+    ]
+
+
+def joined(parts: Sequence[Any], axis: int) -> Node:
+    nodes = [graph.as_node(part) for part in parts]
+    shape = graph.broadcast_shapes(*(node.shape for node in nodes))
+    return graph.stack([graph.broadcast_to(node, shape) for node in nodes], axis)
+
+
+def from_entries(table: Sequence[Sequence[Any]]) -> Node:
+    flat = joined([entry for row in table for entry in row], -1)
+    return graph.reshape(flat, (*flat.shape[:-1], len(table), len(table[0])))

@@ -1,0 +1,171 @@
+"""The Cholesky factor of a symmetric positive definite matrix.
+
+The procedure gives the upper factor, whose rows suit the lanes, and differentiates through the upper triangle.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler import graph, ops
+from sumrule.compiler.graph import Array, Node, Procedure
+from sumrule.compiler.kernel import Builder, Floats, Ints, Value, kernel, lanes
+from sumrule.compiler.linalg.operands import entries, from_entries, is_inlined, square
+from sumrule.compiler.lowering import Stored
+from sumrule.compiler.ops import INT
+from sumrule.compiler.rules import Rule
+from sumrule.errors import ModelError, element
+
+_SYMMETRY = 1e-8
+_SOUND = -1  # Any other flaw is a flat position: off the diagonal an asymmetry, and on it a pivot.
+
+
+def mirrors(a: Any, b: Any) -> Any:
+    """Are two entries equal, but for rounding?"""
+    return abs(a - b) <= _SYMMETRY + _SYMMETRY * abs(a + b)
+
+
+def _is_pivot(x: Any) -> Any:
+    return (x > 0.0) & (x < math.inf)
+
+
+@kernel
+def _asymmetry(a: Floats, n: int) -> int:
+    misses = 0
+    for j in range(n - 1):
+        for i in lanes(n - j - 1):
+            misses += 0 if mirrors(a[j * n + j + 1 + i], a[(j + 1 + i) * n + j]) else 1
+    if misses > 0:
+        for j in range(n):
+            for i in range(j + 1, n):
+                if not mirrors(a[j * n + i], a[i * n + j]):
+                    return j * n + i
+    return _SOUND
+
+
+@kernel
+def _factor(a: Floats, upper: Floats, flaw: Ints, n: int) -> None:
+    flaw[0] = _asymmetry(a, n)
+    for i in lanes(n * n):
+        upper[i] = 0.0
+    for j in range(n):
+        row = upper[j * n + j :]
+        pivot = a[j * n + j]
+        for k in range(j):
+            pivot -= upper[k * n + j] * upper[k * n + j]
+        if flaw[0] == _SOUND and not _is_pivot(pivot):
+            flaw[0] = j * n + j
+        root = ops.sqrt(pivot)
+        scale = root * (1.0 / pivot)  # The root and the quotient run side by side.
+        for i in lanes(n - j - 1):
+            rest = a[j * n + j + 1 + i]
+            for k in range(j):
+                rest -= upper[k * n + j] * upper[k * n + j + 1 + i]
+            row[1 + i] = rest * scale
+        row[0] = root
+
+
+@kernel
+def _reverse(upper: Floats, adjoint: Floats, total: Floats, n: int) -> None:
+    """From the last row up, ``adjoint`` becomes the symmetric S for which the upper triangle of U S is what it was."""
+    for k in range(n - 1, -1, -1):
+        corner = k * n + k
+        scale = 1.0 / upper[corner]
+        diagonal = adjoint[corner]
+        for i in lanes(n - k - 1):
+            rest = adjoint[corner + 1 + i]
+            for j in range(1, n - k):
+                rest -= upper[corner + j] * adjoint[corner + j * n + 1 + i]
+            solved = rest * scale
+            adjoint[corner + 1 + i] = solved
+            adjoint[corner + (1 + i) * n] = solved
+            total[corner + 1 + i] += solved
+            diagonal -= solved * upper[corner + 1 + i]
+        adjoint[corner] = diagonal * scale
+        total[corner] += 0.5 * diagonal * scale
+
+
+def _emit(builder: Builder, operands: Sequence[Stored], results: Sequence[Stored]) -> None:
+    def reverse(args: list[Value], shadows: list[Any]) -> None:
+        builder.call(_reverse, [args[1], shadows[1], shadows[0], args[3]])
+
+    builder.call(_factor, [*(x.buffer for x in (*operands, *results)), operands[0].shape[0]], (1, 2), reverse)
+
+
+def _numpy(a: Array) -> tuple[Array, Array]:
+    mirrored = np.swapaxes(a, -1, -2)
+    if np.all(mirrors(a, mirrored)):
+        try:
+            return np.linalg.cholesky(a, upper=True), np.full(a.shape[:-2], _SOUND)
+        except np.linalg.LinAlgError:
+            pass
+    n, upper, flawed = a.shape[-1], np.zeros(a.shape), np.triu(~mirrors(a, mirrored), 1)
+    for j in range(n):  # NumPy does not say which matrix failed, or where.
+        rest = a[..., j, j:] - (upper[..., None, :j, j] @ upper[..., :j, j:])[..., 0, :]
+        upper[..., j, j:] = rest / np.sqrt(rest[..., :1])
+        flawed[..., j, j] = ~_is_pivot(rest[..., 0]) & ~flawed.any((-1, -2))
+    return upper, np.where(flawed.any((-1, -2)), flawed.reshape(*a.shape[:-2], -1).argmax(-1), _SOUND)
+
+
+_CHOLESKY = Procedure("cholesky", _emit, _numpy)
+
+
+def _inlined(matrix: Node) -> tuple[Node, Node]:
+    a = entries(matrix)
+    n = len(a)
+    upper: list[list[Any]] = [[0.0] * n for _ in a]
+    asymmetries, pivots = [], []
+    for j in range(n):
+        rest = {i: a[j][i] - sum(upper[k][j] * upper[k][i] for k in range(j)) for i in range(j, n)}
+        upper[j][j] = ops.sqrt(rest[j])
+        pivots.append((_is_pivot(rest[j]), j * n + j))
+        for i in range(j + 1, n):
+            upper[j][i] = rest[i] / upper[j][j]
+            asymmetries.append((mirrors(a[j][i], a[i][j]), j * n + i))
+    flaw: Any = _SOUND
+    for holds, position in reversed(asymmetries + pivots):
+        flaw = ops.where(holds, flaw, position)
+    return from_entries(upper), flaw
+
+
+def _factored(matrix: Node) -> Sequence[Node]:
+    if is_inlined(matrix):
+        return _inlined(matrix)
+    return graph.call(_CHOLESKY, [matrix], [(matrix.shape[-2:], ops.FLOAT), ((), INT)], ranks=[2])
+
+
+def is_positive_definite(x: Any) -> Node:
+    """Is each matrix symmetric and positive definite? The work is shared with ``cholesky``."""
+    return graph.as_node(ops.equal(_factored(square(x))[1], _SOUND))
+
+
+def cholesky(x: Any, name: str = "the matrix", origin: int = 0) -> Node:
+    """The lower factor. A matrix that is not symmetric and positive definite rejects the point.
+
+    The error calls the matrix ``name``, and counts its rows from ``origin``.
+    """
+    matrix, span = square(x), graph.current_span()
+    upper, flaw = _factored(matrix)
+    length = matrix.shape[-1]
+
+    def describe(at: tuple[int, ...], details: Sequence[float]) -> ModelError:
+        row, column, entry, mirrored = int(details[0]), int(details[1]), *details[2:]
+        here, there = (element("entry ", (*at[:-2], *pair), origin) for pair in ((row, column), (column, row)))
+        needs = f"A Cholesky factor needs {name} to be symmetric and positive definite"
+        if not math.isfinite(entry) or (row == column and entry <= 0):
+            return ModelError(f"{needs}, but {here} is {entry:g}.", span)
+        if row != column:
+            return ModelError(f"{needs}, but {here} is {entry:.10g} and {there} is {mirrored:.10g}.", span)
+        hint = "If only rounding is at fault, as with close points of a Gaussian process, add a little to the diagonal."
+        return ModelError(f"{needs}, but the block that ends at {here} is singular or indefinite.", span, hint)
+
+    if length == 0:
+        return upper
+    position = ops.maximum(flaw, 0)
+    row, column = ops.quotient(position, length), ops.remainder(position, length)
+    stack = graph.grid(matrix.shape[:-2])
+    shown = [graph.gather(matrix, [*stack, *at]) for at in ((row, column), (column, row))]
+    facts = [graph.expand_dims(fact, -1, 2) for fact in (ops.equal(flaw, _SOUND), row, column, *shown)]
+    return graph.matrix_transpose(graph.require(upper, facts[0], Rule(describe), *facts[1:]))
