@@ -34,11 +34,12 @@ class StanFamily(NamedTuple):
     name: str
     family: "type[Distribution]"
     parameters: tuple[str, ...]
+    fixed: tuple[tuple[str, float], ...] = ()
 
     def __call__(self, *args: Any) -> "Distribution":
         token = _stan_name.set(self.name)
         try:
-            return self.family(**dict(zip(self.parameters, args, strict=True)))
+            return self.family(**dict(zip(self.parameters, args, strict=True)), **dict(self.fixed))
         finally:
             _stan_name.reset(token)
 
@@ -69,7 +70,7 @@ class Distribution:
     def __init__(self, *args: Any, **keywords: Any) -> None:
         self.parameters = {}
         for name, value in bind(self.name, self.declared, args, keywords).items():
-            self.handle = self.handle or _handle_of(value)
+            self.handle = self.handle or handle_of(value)
             self.parameters[name] = self._checked(self.declared[name], to_node(value))
         self._check_shapes()
         self._check()
@@ -111,6 +112,15 @@ class Distribution:
         need, origin = f"{self.name} needs {need}", 1 if _stan_name.get() else 0
         self.parameters[name] = constraints.enforce(self.parameters[name], [condition], need, name, origin)
 
+    def require_increasing(self, lower: str, upper: str) -> None:
+        """Check two limits. They may be equal for a discrete distribution."""
+        low, high = self.parameters[lower], self.parameters[upper]
+        if graph.bounds(low)[1] == -math.inf or graph.bounds(high)[0] == math.inf:
+            return
+        holds = low <= high if self.discrete else low < high
+        failure = f"is {{0:.12g}} where {lower} is {{1:.12g}}"
+        self.require(upper, f"{upper} to be above {lower}", Condition(holds, (high, low), failure))
+
     # Structure
 
     @property
@@ -122,12 +132,26 @@ class Distribution:
         return self.support.discrete
 
     @property
+    def proper(self) -> bool:
+        """Does the density integrate to 1?"""
+        return True
+
+    @property
+    def has_atoms(self) -> bool:
+        """Do some single values have positive probability? A continuous sampler cannot visit them."""
+        return self.discrete
+
+    def is_atom(self, x: Node) -> Any:
+        """Where ``log_density`` is a probability rather than a density."""
+        return self.log_density(x) > -math.inf if self.discrete else graph.constant(False)
+
+    @property
     def event_shape(self) -> Shape:
         return ()
 
     @property
     def batch_shape(self) -> Shape:
-        return graph.broadcast_shapes((), *(node.shape[: node.ndim - rank] for node, rank in self._ranked()))
+        return graph.broadcast_shapes((), *(node.shape[: node.ndim - rank] for node, rank in self.ranked_nodes()))
 
     def map(self, change: Callable[[Node, int], Node]) -> Self:
         """A copy on ``change(node, rank)`` for each node, whose last ``rank`` axes are not batch axes."""
@@ -135,7 +159,7 @@ class Distribution:
         changed.parameters = {name: change(node, self.declared[name].rank) for name, node in self.parameters.items()}
         return changed
 
-    def _ranked(self) -> list[tuple[Node, int]]:
+    def ranked_nodes(self) -> list[tuple[Node, int]]:
         found: list[tuple[Node, int]] = []
 
         def note(node: Node, rank: int) -> Node:
@@ -146,7 +170,7 @@ class Distribution:
         return found
 
     def nodes(self) -> list[Node]:
-        return [node for node, _ in self._ranked()]
+        return [node for node, _ in self.ranked_nodes()]
 
     def stacked(self, rows: Mapping[Node, Node], batch_ndim: int) -> Self:
         """One more batch axis, before ``batch_ndim`` others. ``rows`` is what ``vectorize_some`` made of ``nodes``."""
@@ -214,8 +238,6 @@ class Distribution:
             raise ModelError(message, graph.current_span())
         shape = graph.broadcast_shapes(node.shape[: node.ndim - rank], self.batch_shape)
         inside = self.support.holds(node)
-        if not node.free and np.isnan(node.value).any() and not rank:
-            inside |= ops.is_nan(node)
         return graph.broadcast_to(where(inside, graph.as_node(self._log_density(node)), -math.inf), shape)
 
     def _fits(self, event: Shape) -> bool:
@@ -240,14 +262,15 @@ class Distribution:
     def _before(self, x: Any) -> Any:
         return ops.ceil(graph.as_node(x)) - 1.0 if self.discrete else x
 
-    def _interval(self) -> Interval:
+    def interval(self) -> Interval:
+        """The support of a distribution of single numbers."""
         support = self.support
-        if not isinstance(support, Interval):
+        if not isinstance(support, Interval) or self.event_shape:
             raise self._lacks("distribution function")
         return support
 
     def _tail(self, x: Any, formula: Callable[[Node], Any], below: float, above: float) -> Node:
-        support, node = self._interval(), graph.cast(x, FLOAT)
+        support, node = self.interval(), graph.cast(x, FLOAT)
         if self.discrete and graph.as_node(x).type is FLOAT:
             node = ops.floor(node)
         is_below = node < support.lower if self.discrete else node <= support.lower
@@ -257,7 +280,7 @@ class Distribution:
 
     def inverse(self, log_p: Any, log_q: Any) -> Node:
         """The least x with P(X <= x) >= p, as a float. Giving q = 1 - p as well keeps both tails accurate."""
-        support, log_p, log_q = self._interval(), graph.as_node(log_p), graph.as_node(log_q)
+        support, log_p, log_q = self.interval(), graph.as_node(log_p), graph.as_node(log_q)
         x = ops.minimum(ops.maximum(graph.as_node(self._inverse(log_p, log_q)), support.lower), support.upper)
         x = where(ops.equal(log_p, -math.inf), support.lower, where(ops.equal(log_q, -math.inf), support.upper, x))
         return graph.broadcast_to(x, graph.broadcast_shapes(log_p.shape, self.batch_shape))
@@ -277,28 +300,36 @@ class Distribution:
     # For users: numbers from numbers, and traced values from traced values
 
     def _result(self, node: Node, argument: Any = None) -> Any:
-        if handle := self.handle or _handle_of(argument):
+        if handle := self.handle or handle_of(argument):
             return handle.of(node)
         return node if node.free else _plain(node.value)
 
+    def _at(self, function: Callable[[Node], Node], x: Any) -> Any:
+        node = to_node(x)
+        result = function(node)
+        if not node.free:
+            is_missing = graph.any_of(ops.is_nan(node), range(-len(self.event_shape), 0))
+            result = where(is_missing, math.nan, result)
+        return self._result(result, x)
+
     def logpdf(self, x: Any) -> Any:
         """The log density, or for counts the log probability, at ``x``."""
-        return self._result(self.log_density(to_node(x)), x)
+        return self._at(self.log_density, x)
 
     def pdf(self, x: Any) -> Any:
-        return self._result(exp(self.log_density(to_node(x))), x)
+        return self._at(lambda node: exp(self.log_density(node)), x)
 
     def cdf(self, x: Any) -> Any:
         """P(X <= x)."""
-        return self._result(exp(self.log_cdf(to_node(x))), x)
+        return self._at(lambda node: exp(self.log_cdf(node)), x)
 
     def logcdf(self, x: Any) -> Any:
         """log P(X <= x), accurate far into either tail."""
-        return self._result(self.log_cdf(to_node(x)), x)
+        return self._at(self.log_cdf, x)
 
     def logsf(self, x: Any) -> Any:
         """log P(X > x), accurate far into either tail."""
-        return self._result(self.log_sf(to_node(x)), x)
+        return self._at(self.log_sf, x)
 
     def quantile(self, p: Any) -> Any:
         """The least x with P(X <= x) >= p."""
@@ -319,11 +350,14 @@ class Distribution:
             message = f"Cannot draw from {self.name}, because its parameters are unknown."
             raise ModelError(message, graph.current_span(), "Inside a model, use sr.sample.")
         stream, rng = graph.variable("stream"), np.random.default_rng(seed)
-        shape = (*map(int, np.atleast_1d(size)), *self.batch_shape, *self.event_shape)
+        shape = self._shape_of_draws(tuple(map(int, np.atleast_1d(size))))
         return _plain(graph.evaluate([self.random(stream, shape)], {stream: 0.0}, rng)[0])
 
+    def _shape_of_draws(self, size: Shape) -> Shape:
+        return size + self.batch_shape + self.event_shape
 
-def _handle_of(value: Any) -> type[Handle] | None:
+
+def handle_of(value: Any) -> type[Handle] | None:
     found = find_symbolic(value)
     return type(found) if isinstance(found, Handle) else None
 

@@ -6,7 +6,7 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Handle, Node
 from sumrule.distributions.constraints import Constraint
-from sumrule.errors import ModelError, did_you_mean
+from sumrule.errors import ModelError
 
 REQUIRED: Any = object()
 
@@ -48,15 +48,15 @@ def bind(
     """The value of each parameter, or of the one given in its place, in the order of declaration."""
     positional = [name for name, parameter in declared.items() if not parameter.instead_of]
 
-    def mistake(message: str, hint: str | None = None) -> ModelError:
-        return ModelError(message, graph.current_span(), hint or f"Write {family}({', '.join(positional)}).")
+    def mistake(message: str) -> ModelError:
+        return ModelError(message, graph.current_span(), f"Write {family}({', '.join(positional)}).")
 
     if len(args) > len(positional):
         raise mistake(f"{family} takes {len(positional)} parameters, but got {len(args)}.")
     given = dict(zip(positional, args, strict=False))
     for name, value in keywords.items():
         if name not in declared:
-            raise mistake(f"{family} has no parameter '{name}'.", did_you_mean(name, declared))
+            raise mistake(f"{family} has no parameter '{name}'.")
         if name in given:
             raise mistake(f"{family} got two values for {name}.")
         given[name] = value

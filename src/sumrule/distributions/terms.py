@@ -15,7 +15,8 @@ _MODERATE = 1e3  # Up to this shape, terms of size shape * log(shape) cancel to 
 def times_log(weight: Any, logarithm: Any) -> Any:
     """``weight * logarithm``, where 0 times -inf is 0. The test vanishes if either is known to be ordinary."""
     weight, logarithm = graph.as_node(weight), graph.as_node(logarithm)
-    return where(ops.equal(weight, 0.0) & ops.equal(logarithm, -math.inf), 0.0, weight * logarithm)
+    vanishes = ops.equal(weight, 0.0) & (ops.equal(logarithm, -math.inf) if weight.free else True)
+    return where(vanishes, 0.0, weight * logarithm)
 
 
 def is_moderate(*shapes: Any) -> bool:
@@ -29,18 +30,21 @@ def log_gamma_peak(shape: Any) -> Any:
     return where(shape < 8.0, shape * (log(shape) - 1.0) - lgamma(shape), large)
 
 
-def log_gamma_fall(ratio: Any) -> Any:
-    """log(ratio) - (ratio - 1). Near 1 the rounding of ``ratio`` cancels, so a huge multiple stays accurate."""
-    return log(ratio) - (ratio - 1.0)
+def log_gamma_density(x: Any, shape: Any, inverse_mean: Any) -> Any:
+    """The gamma density for any shape. The rounding of x / mean cancels between the two large terms."""
+    ratio = x * inverse_mean
+    power = where(ops.equal(x, 0.0) & ops.equal(shape, 1.0), 0.0, (shape - 1.0) * log(ratio))
+    return log_gamma_peak(shape) + log(inverse_mean) + (power - shape * (ratio - 1.0))
 
 
 def log1m(x: Any) -> Any:
     return log1p(-x)
 
 
-def is_data_equal(x: graph.Node, value: float) -> Any:
-    """Where data sit at an edge of the support. A continuous unknown never does, and needs no test."""
-    return graph.constant(False) if x.free else ops.equal(x, value)
+def log1p_square(z: Any, weight: Any = 1.0) -> Any:
+    """log(1 + weight z^2). Only a known z is guarded against overflow: no sampler goes that far."""
+    plain = log1p((z * z) * weight)
+    return plain if z.free else where(abs(z) > 1e100, 2.0 * log(abs(z)) + log(weight), plain)
 
 
 def log_gamma_draw(stream: graph.Node, shape: Any) -> Any:
