@@ -4,6 +4,7 @@ An ``Op`` called on graph nodes gives a node, on kernel values a value, and on p
 so a formula is written once for all three. Each row also holds the op's partial derivatives.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -47,6 +48,8 @@ class Op:
 
     def signature(self, given: Sequence[Scalar]) -> tuple[list[Scalar], Scalar]:
         """The types that the inputs are converted to, and the type of the result."""
+        if self is identical:
+            return list(given), BOOL
         if self is where:
             common = given[1] if given[1] is given[2] else FLOAT if FLOAT in given[1:] else INT
             return [BOOL, common, common], common
@@ -89,6 +92,7 @@ less = Op("less", np.less, None, None, BOOL)
 less_equal = Op("less_equal", np.less_equal, None, None, BOOL)
 equal = Op("equal", np.equal, None, None, BOOL)
 not_equal = Op("not_equal", np.not_equal, None, None, BOOL)
+identical = Op("identical", operator.is_)  # Of references.
 logical_and = Op("logical_and", np.logical_and, operands=BOOL)
 logical_or = Op("logical_or", np.logical_or, operands=BOOL)
 logical_not = Op("logical_not", np.logical_not, operands=BOOL)
@@ -104,7 +108,7 @@ bit_or = Op("bit_or", np.bitwise_or, operands=INT)
 bit_xor = Op("bit_xor", np.bitwise_xor, operands=INT)
 shift_left = Op("shift_left", np.left_shift, operands=INT)
 shift_right = Op(  # Fills with zeros.
-    "shift_right", lambda x, n: (np.asarray(x).astype(np.uint64) >> np.uint64(n)).astype(np.int64), operands=INT
+    "shift_right", lambda x, n: np.int64(np.asarray(x).astype(np.uint64) >> np.uint64(n)), operands=INT
 )
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler.kernel import CFunction, Context, Function, Kernel, aligned_zeros
-from sumrule.compiler.kernel.ir import Code
-from sumrule.compiler.kernel.records import FIRST_RULE, MOST_FACTS, OUT_OF_MEMORY, address_of, c_type
+from sumrule.compiler.kernel.ir import Code, c_type
+from sumrule.compiler.kernel.records import FIRST_RULE, MOST_FACTS, OUT_OF_MEMORY, address_of
 from sumrule.compiler.llvm import jit
 from sumrule.compiler.llvm.emit import emit
 from sumrule.compiler.llvm.target import Target, current_target

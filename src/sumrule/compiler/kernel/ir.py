@@ -4,13 +4,14 @@ Statements are *pinned*: they stand in a block, in order. Pure values float: eac
 that has its operands and is computed there when first needed, so code is hoisted, shared and pruned as it is built.
 """
 
+import ctypes
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from typing import Any
 
-from sumrule.compiler.ops import Op, Scalar, Symbolic
+from sumrule.compiler.ops import BOOL, FLOAT, INT, Op, Scalar, Symbolic
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Signature:
     result: Scalar | None
 
 
+def c_type(type: Any) -> Any:
+    return {FLOAT: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool, None: None}.get(type, ctypes.c_void_p)
+
+
 @dataclass(frozen=True, eq=False)
 class CFunction:
     """A function of another library. ``address`` finds it; None means the C library that is already loaded."""
@@ -36,6 +41,12 @@ class CFunction:
     parameters: tuple[Any, ...]
     result: Scalar | None
     address: Callable[[], int] | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        """Call it from Python, as a kernel does when it is not compiled."""
+        prototype = ctypes.CFUNCTYPE(c_type(self.result), *map(c_type, self.parameters))
+        function = prototype(self.address() if self.address else (self.name, ctypes.CDLL(None)))
+        return function(*(arg.ctypes.data if hasattr(arg, "ctypes") and arg.ndim else arg for arg in args))
 
 
 class Code(Enum):

@@ -92,6 +92,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LShift: ops.shift_left, ast.RShift: ops.shift_right, ast.BitXor: ops.bit_xor,
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.Eq: ops.equal, ast.NotEq: ops.not_equal,
+    ast.Is: ops.identical, ast.IsNot: lambda a, b: ~ops.identical(a, b),
 }  # fmt: skip
 
 

@@ -1,6 +1,5 @@
 """State that Python and machine code share: records of eight-byte fields."""
 
-import ctypes
 import functools
 import typing
 from collections.abc import Callable
@@ -89,10 +88,6 @@ def _fields(record: type) -> dict[str, tuple[int, Any]]:
 
 
 fields: Callable[[Any], dict[str, tuple[int, Any]]] = functools.cache(_fields)
-
-
-def c_type(type: Any) -> Any:
-    return {FLOAT: ctypes.c_double, INT: ctypes.c_int64, BOOL: ctypes.c_bool, None: None}.get(type, ctypes.c_void_p)
 
 
 OUT_OF_MEMORY, STOPPED, FIRST_RULE = -1, -2, 3

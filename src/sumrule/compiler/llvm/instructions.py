@@ -16,6 +16,7 @@ _BINARY = {  # op: (on floats, on integers)
     ops.less_equal: ("fcmp ole", "icmp sle"),
     ops.equal: ("fcmp oeq", "icmp eq"),
     ops.not_equal: ("fcmp une", "icmp ne"),
+    ops.identical: ("", "icmp eq"),
     ops.logical_and: ("", "and"),
     ops.logical_or: ("", "or"),
     ops.bit_and: ("", "and"),

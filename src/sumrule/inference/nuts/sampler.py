@@ -1,0 +1,115 @@
+"""Runs the chains through warm-up and sampling."""
+
+import contextlib
+import secrets
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler.kernel import Floats
+from sumrule.errors import InferenceError
+from sumrule.inference.chains import Chains
+from sumrule.inference.nuts.chain import STATS
+from sumrule.inference.nuts.runner import Runner
+from sumrule.inference.scheduling import progress_bar, run_all, usable_cores
+from sumrule.inference.starts import Init, starting_points
+from sumrule.models import Model
+
+DEFAULT_WARMUP = 400
+DEEPEST = 30
+_STAT_TYPES = {"depth": np.int64, "steps": np.int64, "divergent": np.bool_}
+
+
+def sample(
+    model: Model,
+    *,
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    progress: bool = True,
+    init: Init = None,
+    warmup: int | None = None,
+    target_accept: float = 0.8,
+    max_depth: int = 10,
+    keep_warmup: bool = False,
+    threads: int | None = None,
+) -> Chains:
+    """One seed gives the same draws at any thread count. Ctrl-C returns the draws so far, marked partial."""
+    seed = secrets.randbits(63) if seed is None else int(seed)
+    warmup = DEFAULT_WARMUP if warmup is None else warmup
+    _check_options(warmup, target_accept, max_depth, threads)
+    early, gradients, early_stats = (_storage(chains, warmup, width) for width in (model.dim, model.dim, len(STATS)))
+    positions, stats = _storage(chains, draws, model.dim), _storage(chains, draws, len(STATS))
+    rngs = [np.random.Generator(np.random.SFC64(stream)) for stream in np.random.SeedSequence(seed).spawn(chains)]
+    starts = starting_points(model, init, rngs)
+    runners = [
+        Runner(model.density, *pair, warmup, target_accept, max_depth) for pair in zip(starts, rngs, strict=True)
+    ]
+
+    def state() -> tuple[int, str]:
+        counts = [runner.chain.draw for runner in runners]
+        return sum(counts), "Warming up" if min(counts) < warmup else "Sampling"
+
+    def run_until(count: int) -> None:
+        for runner in runners:
+            runner.until = count
+        run_all(runners, threads or usable_cores(), tick)
+
+    times = [time.perf_counter()]
+    with contextlib.suppress(KeyboardInterrupt), progress_bar(progress, chains * (warmup + draws), state) as tick:
+        for k, runner in enumerate(runners):
+            runner.write_to(early[k], early_stats[k], gradients[k])
+        run_until(warmup)
+        times.append(time.perf_counter())
+        for k, runner in enumerate(runners):
+            runner.write_to(positions[k], stats[k])
+        run_until(warmup + draws)
+    times += [time.perf_counter()] * 2
+
+    done = min(runner.chain.draw for runner in runners)
+    kept = max(done - warmup, 0)
+    result = Chains(
+        positions=positions[:, :kept],
+        stats=_named(stats[:, :kept]),
+        warmup=None,
+        partial=kept < draws,
+        seed=seed,
+        max_depth=max_depth,
+        target_accept=target_accept,
+        warmup_draws=warmup,
+        gradients=sum(runner.chain.system.gradients for runner in runners),
+        inverse_metric=np.array([runner.metric.scale[: model.dim] ** 2 for runner in runners]),
+        seconds=(times[1] - times[0], times[2] - times[1]),
+    )
+    if keep_warmup:
+        return replace(result, warmup=replace(result, positions=early[:, :done], stats=_named(early_stats[:, :done])))
+    return result
+
+
+def _check_options(warmup: Any, target_accept: Any, max_depth: Any, threads: Any) -> None:
+    def whole(x: Any) -> bool:
+        return isinstance(x, int | np.integer)
+
+    rules = [
+        ("warmup", warmup, whole(warmup) and warmup >= 0, "a whole number, 0 or more"),
+        ("target_accept", target_accept, isinstance(target_accept, float) and 0 < target_accept < 1, "between 0 and 1"),
+        ("max_depth", max_depth, whole(max_depth) and 1 <= max_depth <= DEEPEST, f"a whole number from 1 to {DEEPEST}"),
+        ("threads", threads, threads is None or (whole(threads) and threads >= 1), "a whole number, 1 or more"),
+    ]
+    for name, value, holds, rule in rules:
+        if not holds:
+            raise InferenceError(f"{name} is {value!r}, but must be {rule}.")
+
+
+def _storage(chains: int, draws: int, width: int) -> Floats:
+    try:
+        return np.empty((chains, draws, width))
+    except (MemoryError, ValueError):
+        size = f"{chains} chains of {draws} draws of {width} numbers need {8e-9 * chains * draws * width:.3g} GB"
+        raise InferenceError(f"{size}, which is more than there is.", hint="Ask for fewer draws or chains.") from None
+
+
+def _named(stats: Floats) -> dict[str, Any]:
+    return {name: stats[..., k].astype(_STAT_TYPES.get(name, np.float64)) for k, name in enumerate(STATS)}

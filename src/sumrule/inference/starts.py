@@ -1,0 +1,48 @@
+"""Where chains begin."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler.kernel import Floats
+from sumrule.errors import InferenceError
+from sumrule.models import Model
+
+Init = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+# Far in a tail a chain can freeze, and the best of very many points would leave all chains in one mode.
+_CANDIDATES = 8
+_RADII = [2.0] * 100 + [0.5, 0.1, 5.0, 10.0, 20.0] * 40 + [0.0]
+
+
+def starting_points(model: Model, init: Init, rngs: Sequence["np.random.Generator"]) -> list[Floats]:
+    """One point a chain, with a finite density and gradient. Unknowns that ``init`` does not name are drawn."""
+    given = list(init) if isinstance(init, Sequence) else [init or {}] * len(rngs)
+    if len(given) != len(rngs) or not all(isinstance(values, Mapping) for values in given):
+        raise InferenceError(f"init must map names to values, or be a list of {len(rngs)} such mappings, one a chain.")
+    points: list[Floats] = []
+    for values, rng in zip(given, rngs, strict=True):
+        points.append(_best_start(model, values, rng, points[0] if points and not values else None))
+    return points
+
+
+def _best_start(model: Model, values: Mapping[str, Any], rng: "np.random.Generator", spare: Floats | None) -> Floats:
+    finite, first = [], None
+    for radius in _RADII:
+        point = rng.uniform(-radius, radius, model.dim)
+        point = model.unconstrain(values, point) if values else point
+        first = point if first is None else first
+        height, gradient = model.density(point)
+        if np.isfinite(height) and np.isfinite(gradient).all():
+            finite.append((height, point))
+        if len(finite) == _CANDIDATES or values.keys() >= model.coordinates.keys():
+            break
+    if finite:
+        return max(finite, key=lambda pair: pair[0])[1]
+    if spare is not None:
+        return spare
+    error = model.explain_failure(first)
+    error.message = f"No starting point has a finite log density and gradient. At the first one tried:\n{error.message}"
+    error.hint = error.hint or "Give each unknown a prior that keeps it where the model is valid, or pass init=."
+    raise error
