@@ -150,6 +150,15 @@ class Distribution:
         return ()
 
     @property
+    def has_open_length(self) -> bool:
+        """Does it describe vectors of any length? Its ``event_shape`` is then (1,)."""
+        return False
+
+    def fits_event(self, event: Shape) -> bool:
+        pairs = zip(event, self.event_shape, strict=True)
+        return self.has_open_length or all(a == b or not graph.is_static((a, b)) for a, b in pairs)
+
+    @property
     def batch_shape(self) -> Shape:
         return graph.broadcast_shapes((), *(node.shape[: node.ndim - rank] for node, rank in self.ranked_nodes()))
 
@@ -233,15 +242,12 @@ class Distribution:
         node, rank = graph.as_node(x), len(self.event_shape)
         node = graph.cast(node, FLOAT if not self.discrete else INT if node.type is BOOL else node.type)
         event = node.shape[node.ndim - rank :] if node.ndim >= rank else None
-        if event is None or not self._fits(event):
+        if event is None or not self.fits_event(event):
             message = f"{self.name} describes values of shape {self.event_shape}, but got shape {node.shape}."
             raise ModelError(message, graph.current_span())
         shape = graph.broadcast_shapes(node.shape[: node.ndim - rank], self.batch_shape)
         inside = self.support.holds(node)
         return graph.broadcast_to(where(inside, graph.as_node(self._log_density(node)), -math.inf), shape)
-
-    def _fits(self, event: Shape) -> bool:
-        return all(a == b or not graph.is_static((a, b)) for a, b in zip(event, self.event_shape, strict=True))
 
     def log_cdf(self, x: Any) -> Node:
         """log P(X <= x)."""
@@ -350,11 +356,10 @@ class Distribution:
             message = f"Cannot draw from {self.name}, because its parameters are unknown."
             raise ModelError(message, graph.current_span(), "Inside a model, use sr.sample.")
         stream, rng = graph.variable("stream"), np.random.default_rng(seed)
-        shape = self._shape_of_draws(tuple(map(int, np.atleast_1d(size))))
+        lengths = tuple(map(int, np.atleast_1d(size)))
+        rows, event = (lengths[:-1], lengths[-1:]) if self.has_open_length and lengths else (lengths, self.event_shape)
+        shape = rows + self.batch_shape + event
         return _plain(graph.evaluate([self.random(stream, shape)], {stream: 0.0}, rng)[0])
-
-    def _shape_of_draws(self, size: Shape) -> Shape:
-        return size + self.batch_shape + self.event_shape
 
 
 def handle_of(value: Any) -> type[Handle] | None:

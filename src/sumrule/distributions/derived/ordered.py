@@ -57,13 +57,9 @@ class Ordered(Distribution):
     def event_shape(self) -> Shape:
         return self.base.batch_shape[-1:] or (1,)
 
-    def _fits(self, event: Shape) -> bool:
-        return self.event_shape == (1,) or super()._fits(event)
-
-    def _shape_of_draws(self, size: Shape) -> Shape:
-        if self.event_shape == (1,) and size:
-            return size[:-1] + self.batch_shape + size[-1:]
-        return super()._shape_of_draws(size)
+    @property
+    def has_open_length(self) -> bool:
+        return self.event_shape == (1,)
 
     @property
     def support(self) -> Constraint:

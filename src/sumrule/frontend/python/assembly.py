@@ -120,6 +120,11 @@ def _sites(entry: Entry, draws: dict[Node, Node]) -> Iterator[Site]:
         labels, states = entry.labels if entry.missing is None else (), getattr(family, "states", None)
         if variable in draws:
             yield Tracked(variable.attr.name, draws[variable], labels, span, reported=False, states=states)
+        elif variable is not None and family.has_atoms and not family.discrete:
+            message = (
+                f"{entry.name} cannot be inferred: its {family.name} gives single values a probability of their own."
+            )
+            raise ModelError(message, span, "Sample a continuous value, and derive this one with np.clip or np.where.")
         elif variable is not None and entry.missing is not None:
             yield Unknown(variable.attr.name, variable, _gap_support(entry, entry.missing), span=span, states=states)
         elif variable is not None:

@@ -53,6 +53,8 @@ def sample(
     if observed is None or observed is _NOT_GIVEN:
         if censored is not None and observed is _NOT_GIVEN:
             raise ModelError(f"{name} has censored=, but no observed=.", span)
+        if declared is None and distribution.has_open_length and observed is _NOT_GIVEN:
+            raise ModelError(f"{name} needs a length for its {distribution.name}.", span, "Give it with shape=.")
         full = distribution.batch_shape + distribution.event_shape if declared is None else declared
         variable = distribution.support.variable(name, recording.lengths + full)
         entry = Sampled(name, distribution, recording.of_this_step(variable), labels, span, variable, observed is None)
@@ -72,7 +74,9 @@ def _fits(distribution: Distribution, shape: Lengths) -> bool:
     event, needed = distribution.event_shape, distribution.batch_shape + distribution.event_shape
     pairs = zip(reversed(needed), reversed(shape), strict=False)
     return (
-        len(needed) <= len(shape) and shape[len(shape) - len(event) :] == event and all(a in (1, b) for a, b in pairs)
+        len(needed) <= len(shape)
+        and distribution.fits_event(shape[len(shape) - len(event) :])
+        and all(a in (1, b) for a, b in pairs)
     )
 
 
@@ -92,7 +96,8 @@ def _declared_shape(name: str, distribution: Distribution, shape: Any, labels: L
     if shape is None and not labels:
         return None
     if shape is None:
-        declared: Lengths = (*(len(levels or ()) for levels in labels), *distribution.event_shape)
+        event = () if distribution.has_open_length else distribution.event_shape
+        declared: Lengths = (*(len(levels or ()) for levels in labels), *event)
     else:
         try:
             lengths = [operator.index(length) for length in (shape if np.ndim(shape) else [shape])]
