@@ -7,7 +7,7 @@ from typing import Any
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Dim, Node
 from sumrule.compiler.rules import Rule
-from sumrule.distributions.constraints import Condition, enforce
+from sumrule.distributions.constraints import TOLERANCE, Condition, enforce
 from sumrule.errors import ModelError, SumruleError
 from sumrule.frontend.stan.library.registry import Call
 
@@ -96,3 +96,11 @@ def truth(x: Node) -> Node:
     if graph.is_op(x, ops.where) and [graph.literal(arg) for arg in x.args[1:]] == [1, 0]:
         return x.args[0]
     return graph.cast(x, ops.BOOL)
+
+
+def symmetric(call: Call, x: Node) -> Node:
+    """A square matrix that equals its transpose to Stan's tolerance."""
+    x = square(call, x)
+    mirrored = graph.matrix_transpose(x)
+    condition = Condition(abs(x - mirrored) <= TOLERANCE, (x, mirrored), "is {0:.12g} and its mirror image {1:.12g}")
+    return enforce(x, [condition], f"{call.name} needs a symmetric matrix A", "A", origin=1)

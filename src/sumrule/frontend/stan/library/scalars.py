@@ -38,7 +38,7 @@ def lgamma(x: Node) -> Any:
     return gamma.lgamma(x) if graph.bounds(x)[0] >= 0 else reflection.gammaln(x)
 
 
-def _log1m(x: Node) -> Any:
+def log1m(x: Node) -> Any:
     return log_expit(-x.args[0]) if x.free and graph.is_op(x, fn.expit) else log1p(-x)
 
 
@@ -75,7 +75,7 @@ _FORMULAS: dict[str, Formula] = {
     "ldexp": lambda x, n: x * fn.power(2.0, n),
     "log2": lambda x: log(x) / _CONSTANTS["log2"],
     "log10": lambda x: log(x) / _CONSTANTS["log10"],
-    "log1m": _log1m,
+    "log1m": log1m,
     "log1m_exp": log1mexp,
     "log1p_exp": fn.softplus,
     "log_diff_exp": _log_diff_exp,
