@@ -72,6 +72,11 @@ def test_simplex_is_the_softmax_of_helmert_coordinates():
     assert_allclose(constrained(c.simplex, u, (4,))[0], weights / weights.sum())
 
 
+def test_sum_to_zero_matrix_has_the_basis_of_stans_code():
+    expected = [[0.5, 0, 0, -0.5], [0, 0, 0, 0], [-0.5, 0, 0, 0.5]]
+    assert_allclose(constrained(c.sum_to_zero_matrix, np.eye(1, 6).reshape(2, 3), (3, 4))[0], expected, atol=1e-15)
+
+
 def test_one_element_leaves_no_free_numbers():
     assert constrained(c.simplex, np.zeros(0), (1,)) == ([1.0], 0.0)
 

@@ -16,7 +16,7 @@ from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints.scalars import is_bound
 
 NEGLIGIBLE = 40.0  # A fall in log density beyond which the rest of a tail is lost to rounding.
-_NARROW = 1e-5  # An interval with less than this share of its tail is integrated rather than subtracted.
+NARROW = 1e-5  # An interval with less than this share of its tail is integrated rather than subtracted.
 
 
 def refined(log_tail: Any, log_other: Any) -> Any:
@@ -56,8 +56,8 @@ def log_between(distribution: Distribution, lower: Any, upper: Any, ends: str = 
     gap = where(is_low, before, after) - whole
     mass = where(gap < 0.0, whole + log1mexp(gap), -math.inf)
     if not distribution.has_atoms:
-        is_smooth, integral = _simpson(distribution, lower, upper)
-        mass = where((gap > -_NARROW) & is_smooth & (lower < upper), integral, mass)
+        is_linear, level, rise = log_linear_fit(distribution, lower, upper)
+        mass = where(is_linear & (gap > -NARROW), level + log(upper - lower) + rise * rise / 24.0, mass)
     mass = where(_starts(lower), mass, to_upper)
     return graph.as_node(where(_starts(-upper), mass, from_lower))
 
@@ -67,12 +67,11 @@ def _starts(lower: Node) -> Any:
     return True if graph.literal(is_bound(lower)) else lower > -math.inf
 
 
-def _simpson(distribution: Distribution, lower: Node, upper: Node) -> tuple[Any, Any]:
-    """Whether the log density is all but linear on an interval, and if so the log of its integral."""
-    middle = distribution.log_density(0.5 * lower + 0.5 * upper)
-    left, right = (distribution.log_density(end) - middle for end in (lower, upper))
-    is_smooth = (abs(left + right) < 1e-8) & (abs(left - right) < 1e-3)
-    return is_smooth, middle + log((upper - lower) * (exp(left) + 4.0 + exp(right)) * (1 / 6))
+def log_linear_fit(distribution: Distribution, lower: Node, upper: Node) -> tuple[Any, Any, Any]:
+    """Whether the log density is a nearly level line on an interval; its mean there; and its rise across it."""
+    left, middle, right = (distribution.log_density(x) for x in (lower, 0.5 * lower + 0.5 * upper, upper))
+    bend, rise = (left - middle) + (right - middle), right - left
+    return (abs(bend) < 1e-8) & (abs(rise) < 1e-3) & (lower < upper), middle + bend / 6.0, rise
 
 
 @functools.cache

@@ -111,7 +111,17 @@ class SumToZeroVector(Constraint):
         return _to_helmert(x)
 
 
+def _rolled(x: Node, shift: int) -> Node:
+    """``np.roll`` by one place either way, on both of the last two axes."""
+    for axis in (-1, -2):
+        length = x.shape[axis]
+        x = graph.take(x, ops.remainder(graph.iota(length) + (length - shift), length), axis, trusted=True)
+    return x
+
+
 class SumToZeroMatrix(Constraint):
+    """Helmert's basis on both axes. Stan's code, unlike its manual, moves the first row and column to the end."""
+
     rank = 2
 
     def __str__(self) -> str:
@@ -124,10 +134,10 @@ class SumToZeroMatrix(Constraint):
         return _shorter(shape, -1, -2)
 
     def _constrain(self, u: Node, shape: Shape) -> tuple[Any, list[Any]]:
-        return _from_helmert(_from_helmert(u), -2), []
+        return _rolled(_from_helmert(_from_helmert(u), -2), -1), []
 
     def unconstrain(self, x: Node) -> Node:
-        return _to_helmert(_to_helmert(x), -2)
+        return _to_helmert(_to_helmert(_rolled(x, 1)), -2)
 
 
 class Simplex(Constraint):

@@ -4,27 +4,13 @@ from typing import Any
 
 from sumrule.compiler.graph import Node
 from sumrule.compiler.math.beta import lbeta
-from sumrule.compiler.math.elementary import (
-    expit,
-    log,
-)
+from sumrule.compiler.math.elementary import expit, log
 from sumrule.compiler.math.incomplete import log_betainc
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    open_unit_interval,
-    positive,
-    unit_interval,
-)
+from sumrule.distributions.constraints import open_unit_interval, positive, unit_interval
 from sumrule.distributions.continuous.kinds import Reparametrised
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import (
-    is_moderate,
-    log1m,
-    log_gamma_density,
-    log_gamma_draw,
-    log_gamma_peak,
-    times_log,
-)
+from sumrule.distributions.terms import is_moderate, log1m, log_gamma_density, log_gamma_draw, log_gamma_peak, times_log
 
 
 class Beta(Distribution):

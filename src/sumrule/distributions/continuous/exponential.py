@@ -3,27 +3,15 @@
 from typing import Any
 
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import (
-    log,
-    log1mexp,
-)
+from sumrule.compiler.math.elementary import log, log1mexp
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    nonnegative,
-    open_unit_interval,
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import nonnegative, open_unit_interval, positive, real
 from sumrule.distributions.continuous.kinds import LocationScale, Symmetric
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    from_smaller,
-)
-from sumrule.distributions.terms import (
-    log1m,
-)
+from sumrule.distributions.tails import from_smaller
+from sumrule.distributions.terms import log1m
 
 
 class Exponential(Distribution):

@@ -4,28 +4,15 @@ import math
 from typing import Any
 
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import (
-    exp,
-    expm1,
-    log,
-)
+from sumrule.compiler.math.elementary import exp, expm1, log
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    nonnegative,
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import LocationScale, Reparametrised
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    log_gumbel_sf,
-    log_minus_log,
-)
-from sumrule.distributions.terms import (
-    times_log,
-)
+from sumrule.distributions.tails import log_gumbel_sf, log_minus_log
+from sumrule.distributions.terms import times_log
 
 _EULER = 0.5772156649015329
 

@@ -6,24 +6,15 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import GAMMA
-from sumrule.compiler.math.elementary import (
-    log,
-)
+from sumrule.compiler.math.elementary import log
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.compiler.math.incomplete import log_gammainc, log_gammaincc
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    nonnegative,
-    positive,
-)
+from sumrule.distributions.constraints import nonnegative, positive
 from sumrule.distributions.continuous.kinds import Reparametrised
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import (
-    is_moderate,
-    log_gamma_density,
-    times_log,
-)
+from sumrule.distributions.terms import is_moderate, log_gamma_density, times_log
 
 
 class Gamma(Distribution):

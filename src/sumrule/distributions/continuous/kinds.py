@@ -6,23 +6,13 @@ from typing import Any
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import (
-    exp,
-    log,
-    log1mexp,
-)
+from sumrule.compiler.math.elementary import exp, log, log1mexp
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    nonnegative,
-    real,
-)
+from sumrule.distributions.constraints import nonnegative, real
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    log_between,
-    refined,
-)
+from sumrule.distributions.tails import log_between, refined
 
 
 class LocationScale(Distribution):

@@ -4,25 +4,13 @@ import math
 from typing import Any
 
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import (
-    exp,
-    log,
-    log_expit,
-    sin,
-    softplus,
-)
+from sumrule.compiler.math.elementary import exp, log, log_expit, sin, softplus
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    nonnegative,
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import Symmetric
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import (
-    times_log,
-)
+from sumrule.distributions.terms import times_log
 
 
 class Logistic(Symmetric):

@@ -6,19 +6,12 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import NORMAL
-from sumrule.compiler.math.elementary import (
-    exp,
-    expm1,
-    log,
-)
+from sumrule.compiler.math.elementary import exp, expm1, log
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.normal import log_ndtr, ndtri_exp
 from sumrule.compiler.ops import square
 from sumrule.distributions.base import STAN_FAMILIES, Distribution, StanFamily
-from sumrule.distributions.constraints import (
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import positive, real
 from sumrule.distributions.continuous.kinds import Half, Symmetric
 from sumrule.distributions.parameters import Parameter
 

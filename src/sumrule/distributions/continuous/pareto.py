@@ -4,19 +4,10 @@ import math
 from typing import Any
 
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import (
-    expm1,
-    log,
-    log1mexp,
-    log1p,
-)
+from sumrule.compiler.math.elementary import expm1, log, log1mexp, log1p
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Interval,
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import Interval, positive, real
 from sumrule.distributions.continuous.kinds import Reparametrised
 from sumrule.distributions.parameters import Parameter
 

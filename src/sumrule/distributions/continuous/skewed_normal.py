@@ -6,29 +6,15 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import EXPONENTIAL, NORMAL
-from sumrule.compiler.math.elementary import (
-    hypot,
-    log,
-    log1mexp,
-    log1p,
-    logaddexp,
-)
+from sumrule.compiler.math.elementary import hypot, log, log1mexp, log1p, logaddexp
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.lanes import LOG_2, polynomial
 from sumrule.compiler.math.normal import log_ndtr
 from sumrule.compiler.ops import sqrt, stop_gradient, where
-from sumrule.distributions.constraints import (
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import positive, real
 from sumrule.distributions.continuous.kinds import LocationScale
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    NEGLIGIBLE,
-    from_smaller,
-    log_integral,
-    refined,
-)
+from sumrule.distributions.tails import NEGLIGIBLE, from_smaller, log_integral, refined
 
 _MILLS_SERIES = [(-1) ** n * math.prod(range(1, 2 * n, 2)) for n in range(1, 13)]
 

@@ -3,36 +3,21 @@
 import math
 from typing import Any
 
-from sumrule.compiler import graph
+from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import NORMAL
 from sumrule.compiler.math.beta import log_rising_excess
-from sumrule.compiler.math.elementary import (
-    atan2,
-    exp,
-    expm1,
-    log,
-    log1p,
-    tan,
-)
+from sumrule.compiler.math.elementary import atan2, exp, expm1, log, log1p, tan
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.incomplete import log_betainc
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    positive,
-    real,
-)
+from sumrule.distributions.constraints import positive, real
 from sumrule.distributions.continuous.kinds import Half, Symmetric
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    from_smaller,
-)
-from sumrule.distributions.terms import (
-    log1p_square,
-    log_gamma_draw,
-)
+from sumrule.distributions.tails import from_smaller
+from sumrule.distributions.terms import log1p_square, log_gamma_draw
 
 _LOG_PI = math.log(math.pi)
 
@@ -69,6 +54,9 @@ class StudentT(Symmetric):
     def _z_moments(self) -> tuple[Any, Any]:
         df = self.df
         return where(df > 1.0, 0.0, math.nan), where(df > 2.0, df / (df - 2.0), where(df > 1.0, math.inf, math.nan))
+
+    def _inverse(self, log_p: Node, log_q: Node) -> Any:
+        return where(ops.equal(log_p, log_q), self.loc, super()._inverse(log_p, log_q))
 
     def _random(self, stream: Node) -> Any:
         half = 0.5 * self.df

@@ -6,21 +6,12 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import UNIFORM
-from sumrule.compiler.math.elementary import (
-    exp,
-    log,
-)
+from sumrule.compiler.math.elementary import exp, log
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Interval,
-    extended_real,
-    real,
-)
+from sumrule.distributions.constraints import Interval, extended_real, real
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    refined,
-)
+from sumrule.distributions.tails import refined
 from sumrule.errors import ModelError
 
 

@@ -7,27 +7,13 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import VON_MISES
 from sumrule.compiler.math.bessel import log_i0e
-from sumrule.compiler.math.elementary import (
-    asin,
-    exp,
-    log,
-    sin,
-)
+from sumrule.compiler.math.elementary import asin, exp, log, logaddexp, sin
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.ops import sqrt, square, stop_gradient, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Condition,
-    Interval,
-    nonnegative,
-    real,
-)
+from sumrule.distributions.constraints import Condition, Interval, nonnegative, real
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.tails import (
-    NEGLIGIBLE,
-    from_smaller,
-    log_integral,
-)
+from sumrule.distributions.tails import NEGLIGIBLE, from_smaller, log_between, log_integral, refined
 
 
 class _Turn(Interval):
@@ -43,7 +29,6 @@ class _Turn(Interval):
 class VonMises(Distribution):
     """An angle in radians about ``loc``. The density repeats every turn; all else is for ``loc`` plus or minus pi."""
 
-    stan = "von_mises"
     loc = Parameter(real)
     concentration = Parameter(nonnegative)
 
@@ -82,3 +67,30 @@ class VonMises(Distribution):
     def _variance(self) -> Any:
         zero = graph.constant(0.0)
         return 2.0 * exp(log_integral(lambda t: 2.0 * log(t) + self._log_density_at(t), zero, self._width_beyond(zero)))
+
+
+class AnchoredVonMises(VonMises):
+    """Stan's convention: the turn runs from -pi to pi wherever ``loc`` is, and so do the tails."""
+
+    stan = "von_mises"
+
+    @property
+    def support(self) -> Interval:
+        return _Turn(-math.pi, math.pi)
+
+    def _log_arc(self, start: Any, end: Any) -> Any:
+        """The log probability of the arc that runs up from one angle to another."""
+        centred = VonMises.trusting(loc=0.0, concentration=self.concentration)
+        start, end = _wrapped(start - self.loc), _wrapped(end - self.loc)
+        across = logaddexp(centred.log_sf(start), centred.log_cdf(end))
+        return where(start < end, log_between(centred, start, end), across)
+
+    def _log_cdf(self, x: Node) -> Any:
+        return refined(self._log_arc(math.pi, x), self._log_arc(x, math.pi))
+
+    def _log_sf(self, x: Node) -> Any:
+        return refined(self._log_arc(x, math.pi), self._log_arc(math.pi, x))
+
+
+def _wrapped(angle: Any) -> Any:
+    return angle - math.tau * ops.rint(angle / math.tau)

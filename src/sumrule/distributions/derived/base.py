@@ -8,9 +8,7 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.ops import FLOAT
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    extended_real,
-)
+from sumrule.distributions.constraints import extended_real
 from sumrule.distributions.parameters import Parameter
 from sumrule.errors import ModelError
 

@@ -9,11 +9,7 @@ from sumrule.compiler.graph import Node, Shape
 from sumrule.compiler.math.elementary import exp
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Condition,
-    Integers,
-    Interval,
-)
+from sumrule.distributions.constraints import Condition, Integers, Interval
 from sumrule.distributions.derived.base import Limited
 from sumrule.distributions.derived.truncated import Truncated
 from sumrule.distributions.tails import tails

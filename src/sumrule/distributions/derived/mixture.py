@@ -11,13 +11,7 @@ from sumrule.compiler.graph.payloads import UNIFORM
 from sumrule.compiler.math.elementary import log, logaddexp
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Constraint,
-    Integers,
-    Interval,
-    real,
-    simplex,
-)
+from sumrule.distributions.constraints import Constraint, Integers, Interval, real, simplex
 from sumrule.distributions.derived.base import Derived, as_distribution, larger, over_last_axis, smaller
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import refined, tails

@@ -10,10 +10,7 @@ from sumrule.compiler.graph import Node
 from sumrule.compiler.math.elementary import exp, log_expit
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Condition,
-    enforce,
-)
+from sumrule.distributions.constraints import Condition, enforce
 
 _STEP = 1 / 32
 _REACH = 5.5  # Probabilities down to exp(-384), at which a tail with a variance still has a finite square.

@@ -13,13 +13,7 @@ from sumrule.compiler.math.elementary import exp, log, log_expit
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.compiler.ops import stop_gradient, where
 from sumrule.distributions.base import Distribution
-from sumrule.distributions.constraints import (
-    Condition,
-    Constraint,
-    Interval,
-    OrderedVector,
-    enforce,
-)
+from sumrule.distributions.constraints import Condition, Constraint, Interval, OrderedVector, enforce
 from sumrule.distributions.derived.base import as_distribution, over_last_axis
 from sumrule.errors import ModelError
 

@@ -5,16 +5,12 @@ from typing import Any
 
 from sumrule.compiler import ops
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import logaddexp
+from sumrule.compiler.math.elementary import exp, logaddexp
 from sumrule.compiler.ops import where
-from sumrule.distributions.constraints import (
-    Condition,
-    Integers,
-    Interval,
-)
+from sumrule.distributions.constraints import Condition, Integers, Interval
 from sumrule.distributions.derived.base import Limited, larger, smaller
 from sumrule.distributions.derived.moments import moments_by_quadrature, moments_by_summing
-from sumrule.distributions.tails import log_between, refined
+from sumrule.distributions.tails import NARROW, log_between, log_linear_fit, refined
 
 
 class Truncated(Limited):
@@ -66,7 +62,14 @@ class Truncated(Limited):
     def _inverse(self, log_p: Node, log_q: Node) -> Any:
         low = logaddexp(self.base.log_below(self.lower), log_p + self.log_mass())
         high = logaddexp(self.base.log_sf(self.upper), log_q + self.log_mass())
-        return self.base.inverse(refined(low, high), refined(high, low))
+        x = self.base.inverse(refined(low, high), refined(high, low))
+        if self.has_atoms:
+            return x
+        # A sliver of a tail is finer than the base's quantiles can tell apart.
+        is_linear, _, rise = log_linear_fit(self.base, self.lower, self.upper)
+        is_sliver = is_linear & (self.log_mass() - ops.minimum(low, high) < math.log(NARROW))
+        share = exp(log_p) * (1.0 + 0.5 * rise * exp(log_q))
+        return where(is_sliver, self.lower + (self.upper - self.lower) * share, x)
 
     def _moments(self) -> tuple[Any, Any]:
         return moments_by_summing(self) if self.discrete else moments_by_quadrature(self)
