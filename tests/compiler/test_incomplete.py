@@ -90,6 +90,7 @@ def test_ends_and_invalid_arguments():
     assert value_and_partials(log_gammainc, 2.0, inf) == value_and_partials(log_gammaincc, 2.0, 0.0) == [0, 0, 0]
     assert value_and_partials(log_gammainc, 2.0, 0.0) == value_and_partials(log_gammaincc, 2.0, inf) == [-inf, 0, 0]
     assert_allclose(value_and_partials(log_gammaincc, 1.0, 1e300), [-1e300, math.log(1e300) + np.euler_gamma, -1])
+    assert_allclose([log_gammainc(1e300, 1.0), log_gammaincc(1e300, 1.0)], [1e300 * (1 - math.log(1e300)), 0])
     assert value_and_partials(log_betainc, 2.0, 3.0, 0.0, 1.0) == [-inf, 0, 0, 0, 0]
     assert value_and_partials(log_betainc, 2.0, 3.0, 1.0, 0.0) == [0, 0, 0, 0, 0]
     assert np.isnan(log_gammainc(np.array([-1, 0, nan, 1, 1]), np.array([1, 1, 1, -1, nan]))).all()

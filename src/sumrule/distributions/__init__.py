@@ -4,3 +4,4 @@ from sumrule.distributions.base import STAN_FAMILIES as STAN_FAMILIES
 from sumrule.distributions.base import Distribution as Distribution
 from sumrule.distributions.continuous import *  # noqa: F403
 from sumrule.distributions.derived import *  # noqa: F403
+from sumrule.distributions.discrete import *  # noqa: F403

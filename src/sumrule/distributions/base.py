@@ -56,7 +56,7 @@ class Distribution:
     handle: type[Handle] | None = None  # The front end's wrapper, if a parameter came in one.
 
     def __init_subclass__(cls) -> None:
-        own = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
+        own = {value.name: value for value in vars(cls).values() if isinstance(value, Parameter)}
         cls.declared = own or cls.declared
         cls.stan = vars(cls).get("stan")
         usual = tuple(name for name, parameter in cls.declared.items() if not parameter.instead_of)
@@ -70,8 +70,9 @@ class Distribution:
     def __init__(self, *args: Any, **keywords: Any) -> None:
         self.parameters = {}
         for name, value in bind(self.name, self.declared, args, keywords).items():
-            self.handle = self.handle or handle_of(value)
-            self.parameters[name] = self._checked(self.declared[name], to_node(value))
+            if value is not None:  # A parameter whose default is None may be absent.
+                self.handle = self.handle or handle_of(value)
+                self.parameters[name] = self._checked(self.declared[name], to_node(value))
         self._check_shapes()
         self._check()
 

@@ -34,7 +34,7 @@ class Parameter:
         self.stan = stan
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.name = name.removesuffix("_")  # ``mean_`` declares a parameter ``mean`` beside the method.
 
     def __get__(self, instance: Any, owner: type) -> Node:
         if instance is None or self.name not in instance.parameters:

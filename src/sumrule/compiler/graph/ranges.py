@@ -10,13 +10,14 @@ from sumrule.compiler import ops
 from sumrule.compiler.graph.node import Kind, Node, walk
 from sumrule.compiler.graph.payloads import MAXIMUM, MINIMUM, SUM
 from sumrule.compiler.math import elementary as fn
+from sumrule.compiler.math.normal import erf, log_ndtr, ndtr
 
 Interval = tuple[float, float]
 ANYTHING = (-math.inf, math.inf)
 
 _known: "weakref.WeakKeyDictionary[Node, Interval]" = weakref.WeakKeyDictionary()
 _INCREASING = {fn.exp, fn.expm1, fn.expit, fn.softplus, fn.tanh, fn.atan, fn.log, fn.log1p, fn.logit}
-_INCREASING |= {ops.sqrt, ops.floor, ops.ceil, ops.int_to_float, ops.stop_gradient}
+_INCREASING |= {ops.sqrt, ops.floor, ops.ceil, ops.int_to_float, ops.stop_gradient, erf, log_ndtr, ndtr}
 _MOVES = {Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.REQUIRE}
 
 

@@ -4,6 +4,7 @@ A difference of two ``lgamma`` values loses every digit at large arguments. Here
 subtracted term by term, in the derivatives too.
 """
 
+import math
 from typing import Any
 
 from sumrule.compiler import ops
@@ -17,9 +18,13 @@ from sumrule.compiler.math.gamma import (
     shifted,
     stirling_remainder,
     stirling_slope,
+    trigamma,
 )
 from sumrule.compiler.math.lanes import polynomial
 from sumrule.compiler.ops import special, where
+
+SLIGHT = 0.005
+_GAUSS_NODE = 0.5 - 0.5 / math.sqrt(3)
 
 
 def log1pmx(x: Any) -> Any:
@@ -37,6 +42,11 @@ def _shift_product(x: Any) -> Any:
     return where(x < SHIFT, shift_factors(x)[0], 1.0)
 
 
+def _unless_empty(n: Any, value: Any) -> Any:
+    """Two equal series need not cancel exactly, once the compiler has fused their operations."""
+    return where(ops.equal(n, 0.0), 0.0, value)
+
+
 def _rising_parts(x: Any, n: Any) -> tuple[Any, Any, Any]:
     """``(rest, power, ratio)``, with log_rising(x, n) = rest + power log(shifted(x)) + log(ratio)."""
     low, high, gap = _shifted_pair(x, n)
@@ -49,7 +59,7 @@ def _slope_parts(x: Any, n: Any) -> tuple[Any, Any]:
     low, high, gap = _shifted_pair(x, n)
     t = gap * (1.0 / low)
     series = 0.5 * t * (1.0 / high) + (stirling_slope(high) - stirling_slope(low))
-    return t, series + (shift_slope(x) - shift_slope(x + n))
+    return t, _unless_empty(n, series + (shift_slope(x) - shift_slope(x + n)))
 
 
 def _log_rising_partials(out: Any, x: Any, n: Any) -> tuple[Any, Any]:
@@ -62,7 +72,7 @@ def log_rising(x: Any, n: Any) -> Any:
     """lgamma(x + n) - lgamma(x), for positive x and x + n. It is exactly 0 at n = 0 and log x at n = 1."""
     rest, power, ratio = _rising_parts(x, n)
     single = ops.equal(n, 1.0)
-    return where(single, 0.0, rest + power * log(shifted(x))) + log(where(single, x, ratio))
+    return _unless_empty(n, where(single, 0.0, rest + power * log(shifted(x))) + log(where(single, x, ratio)))
 
 
 def _log_rising_excess_partials(out: Any, x: Any, n: Any) -> tuple[Any, Any]:
@@ -74,7 +84,23 @@ def _log_rising_excess_partials(out: Any, x: Any, n: Any) -> tuple[Any, Any]:
 def log_rising_excess(x: Any, n: Any) -> Any:
     """log_rising(x, n) - n log x, for n >= 0. It vanishes as x grows, and its slope in x stays accurate."""
     rest, power, ratio = _rising_parts(x, n)
-    return rest + log(ratio) + where(x < SHIFT, power * log(shifted(x)) - n * log(x), 0.0)
+    return _unless_empty(n, rest + log(ratio) + where(x < SHIFT, power * log(shifted(x)) - n * log(x), 0.0))
+
+
+def _integral_past(slope: Any, x: Any, n: Any) -> Any:
+    """The integral of ``slope`` from x + 1 to x + 1 + n, by Gauss's two-point rule."""
+    return 0.5 * n * (slope(x + 1.0 + n * _GAUSS_NODE) + slope(x + 1.0 + n * (1.0 - _GAUSS_NODE)))
+
+
+def digamma_rise(x: Any, n: Any) -> Any:
+    """digamma(x + n) - digamma(x), accurate in proportion to an n below ``SLIGHT``."""
+    return _integral_past(trigamma, x, n) + n / (x + n) / x
+
+
+@special(lambda out, x, n: (digamma_rise(x, n), digamma(x + n)))
+def log_rising_slightly(x: Any, n: Any) -> Any:
+    """log_rising(x, n), accurate in proportion to an n below ``SLIGHT``."""
+    return _integral_past(digamma, x, n) - log1p(n / x)
 
 
 def lbeta(a: Any, b: Any) -> Any:

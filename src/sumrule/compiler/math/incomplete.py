@@ -8,23 +8,25 @@ value or for one derivative.
 import math
 from typing import Any
 
-import numpy as np
-
+from sumrule.compiler.kernel import kernel
+from sumrule.compiler.math.beta import SLIGHT, digamma_rise, log_rising_slightly
 from sumrule.compiler.math.elementary import exp, expm1, log, log1mexp, log1p
-from sumrule.compiler.math.gamma import digamma, trigamma
-from sumrule.compiler.math.saddle import digamma_excess, log_binomial_term, log_quotient
+from sumrule.compiler.math.gamma import digamma
+from sumrule.compiler.math.lanes import LOG_2
+from sumrule.compiler.math.saddle import deviance, digamma_excess, log_beta_term, log_quotient
+from sumrule.compiler.native import scalar_op
 from sumrule.compiler.ops import Op, bit_and, from_bits, sqrt, to_bits, where
 
-_VALUE, _IN_LOGIT, _IN_A, _IN_B = range(4)
+_VALUE, _IN_LOGIT, _IN_A, _IN_B = 0.0, 1.0, 2.0, 3.0
 _TOLERANCE = 1e-16
 _MOST_TERMS = 2000  # Far more than any valid arguments need.
-_GAUSS_NODE = 0.5 - 0.5 / math.sqrt(3)
 _LIMIT = 2.0**64  # A shape this many times the other arguments is as good as infinite.
 _EXPONENT_BITS = 0x7FF << 52
 _TINY, _HUGE = 1e-200, 1e200
 
 
-def _fraction(a: float, b: float, x: float, y: float, want: int) -> float:
+@kernel
+def _fraction(a: float, b: float, x: float, y: float, want: float) -> float:
     """x^a y^b / (B(a, b) I_x(a, b)), or the derivative of its log in a shape.
 
     This is the continued fraction of DiDonato and Morris (1992), summed by Steed's method. Each ``d_name`` is the
@@ -61,6 +63,7 @@ def _fraction(a: float, b: float, x: float, y: float, want: int) -> float:
     return d_total / total if want >= _IN_A else total
 
 
+@kernel
 def _exp_remainder(x: float) -> float:
     """exp(x) - 1 - x, for |x| up to 0.6."""
     total = 0.0
@@ -69,7 +72,8 @@ def _exp_remainder(x: float) -> float:
     return total * x
 
 
-def _integral(a: float, b: float, x: float, y: float, want: int) -> float:
+@kernel
+def _integral(a: float, b: float, x: float, y: float, want: float) -> float:
     """The same as ``_fraction``, near the centre at large shapes, where the fraction would take too many terms.
 
     The density of the log odds is nearly normal there. It is integrated by a double-exponential rule.
@@ -86,12 +90,8 @@ def _integral(a: float, b: float, x: float, y: float, want: int) -> float:
     return slope / total if want >= _IN_A else 1.0 / total
 
 
-def _log_rising_slightly(x: float, n: float) -> float:
-    """lgamma(x + n) - lgamma(x), accurate in proportion to a small n: the integral of digamma by Gauss's rule."""
-    return float(0.5 * n * (digamma(x + 1.0 + n * _GAUSS_NODE) + digamma(x + 1.0 + n - n * _GAUSS_NODE)) - log1p(n / x))
-
-
-def _series(a: float, b: float, x: float, want: int) -> float:
+@kernel
+def _series(a: float, b: float, x: float, want: float) -> float:
     """log I_x(a, b) at a small a. It is then so near 0 that the fraction would leave no digits for the complement."""
     term, term_in_b, total, in_a, in_b = 1.0, 0.0, 0.0, 0.0, 0.0
     for n in range(1, _MOST_TERMS):
@@ -104,14 +104,14 @@ def _series(a: float, b: float, x: float, want: int) -> float:
     if want == _IN_A:
         return float(log(x) + digamma(a + b) - digamma(a + 1.0) + in_a / (1.0 + total))
     if want == _IN_B:
-        curvature = 0.5 * (trigamma(b + 1.0 + a * _GAUSS_NODE) + trigamma(b + 1.0 + a - a * _GAUSS_NODE))
-        return float(a * curvature + a / (a + b) / b + in_b / (1.0 + total))
-    return float(a * log(x) + _log_rising_slightly(b, a) - _log_rising_slightly(1.0, a) + log1p(total))
+        return float(digamma_rise(b, a) + in_b / (1.0 + total))
+    return float(a * log(x) + log_rising_slightly(b, a) - log_rising_slightly(1.0, a) + log1p(total))
 
 
-def _lower_tail(a: float, b: float, x: float, y: float, want: int) -> float:
+@kernel
+def _lower_tail(a: float, b: float, x: float, y: float, want: float) -> float:
     """log I_x(a, b), for a positive x that is no further right than the centre."""
-    if a < 0.005 and want != _IN_LOGIT:
+    if a < SLIGHT and want != _IN_LOGIT:
         return _series(a, b, x, want)
     n, gap = a + b, b * x - a * y
     if min(a, b) > 1000.0 and abs(gap) < 4.0 * sqrt(n * x * y):
@@ -119,7 +119,7 @@ def _lower_tail(a: float, b: float, x: float, y: float, want: int) -> float:
     else:
         part = _fraction(a, b, x, y, want)
     if want == _VALUE:
-        return float(log_binomial_term(a, b, x, y) + log(min(a, b) * (max(a, b) / n)) - log(part))
+        return float(log_beta_term(a, b, x, y) - log(part))
     if want == _IN_LOGIT:
         return part
     if want == _IN_B:
@@ -127,18 +127,21 @@ def _lower_tail(a: float, b: float, x: float, y: float, want: int) -> float:
     return float(log_quotient(a, n * x, gap) + (digamma_excess(n) - digamma_excess(a)) - part)
 
 
-def _upper_tail(a: float, b: float, x: float, y: float, want: int) -> float:
+@kernel
+def _upper_tail(a: float, b: float, x: float, y: float, want: float) -> float:
     """log(1 - I_x(a, b)), for an x below 1 that is no further left than the centre."""
     mirrored = _lower_tail(b, a, y, x, _IN_B if want == _IN_A else _IN_A if want == _IN_B else want)
     return -mirrored if want == _IN_LOGIT else mirrored
 
 
-def _complement(tail: float, want: int, value: float) -> float:
+@kernel
+def _complement(tail: float, want: float, value: float) -> float:
     """What is wanted of one tail, from the same of the other. A derivative needs the ``value`` of the first."""
     return float(log1mexp(tail) if want == _VALUE else -tail * expm1(-value))
 
 
-def _beta(a: float, b: float, x: float, y: float, want: int, value: float) -> float:
+@kernel
+def _beta(a: float, b: float, x: float, y: float, want: float, value: float) -> float:
     if not (a > 0.0 and b > 0.0 and a + b < math.inf and x >= 0.0 and y >= 0.0):
         return math.nan
     if x == 0.0 or y == 0.0:
@@ -148,32 +151,32 @@ def _beta(a: float, b: float, x: float, y: float, want: int, value: float) -> fl
     return _complement(_upper_tail(a, b, x, y, want), want, value)
 
 
-def _gamma(a: float, x: float, upper: bool, want: int, value: float) -> float:
+@kernel
+def _leading_term(a: float, x: float, want: float) -> float:
+    """The log of the smaller gamma tail, for arguments so huge that only its exponent counts."""
+    if want == _VALUE:
+        return float(-deviance(a, x, x - a) - LOG_2)
+    return float(log_quotient(a, x, x - a) - digamma_excess(a)) if want == _IN_A else a - x
+
+
+@kernel
+def _gamma(a: float, x: float, upper: float, want: float, value: float) -> float:
     """Here ``_IN_LOGIT`` asks for the derivative in log x."""
     if not (a > 0.0 and a < math.inf and x >= 0.0):
         return math.nan
     if x == 0.0 or x == math.inf:
-        return -math.inf if upper == (x > 0.0) and want == _VALUE else 0.0
-    # Scaling an extreme x would underflow or overflow. There the tails are x^a and exp(-x), times a constant.
-    inner = min(max(x, _TINY), _HUGE)
-    beyond = log(x / inner)
-    scale = from_bits(bit_and(to_bits(_LIMIT * (1.0 + a + inner)), _EXPONENT_BITS))  # A power of 2 divides exactly.
+        return -math.inf if (upper > 0.0) == (x > 0.0) and want == _VALUE else 0.0
     is_left = x < a + 1.0
-    if is_left:
-        tail = _lower_tail(a, scale, inner / scale, 1.0, want) + (a * beyond if want == _VALUE else 0.0)
+    inner = max(x, _TINY)  # Scaling a smaller x would underflow. There the tail is x^a times a constant.
+    scale = from_bits(bit_and(to_bits(_LIMIT * (1.0 + a + inner)), _EXPONENT_BITS))  # A power of 2 divides exactly.
+    if max(a, x) > _HUGE:
+        tail = _leading_term(a, x, want)
+    elif is_left:
+        weight = a if want == _VALUE else 1.0 if want == _IN_A else 0.0
+        tail = _lower_tail(a, scale, inner / scale, 1.0, want) + weight * log(x / inner)
     else:
-        tail = _upper_tail(a, scale, inner / scale, 1.0, want) * (1.0 if want == _IN_A else x / inner)
-    if want == _IN_A:
-        tail += beyond
-    return _complement(tail, want, value) if upper == is_left else tail
-
-
-def _beta_part(a: float, b: float, x: float, y: float, want: float, value: float) -> float:
-    return _beta(a, b, x, y, int(want), value)
-
-
-def _gamma_part(a: float, x: float, upper: float, want: float, value: float) -> float:
-    return _gamma(a, x, upper > 0.0, int(want), value)
+        tail = _upper_tail(a, scale, x / scale, 1.0, want)
+    return _complement(tail, want, value) if (upper > 0.0) == is_left else tail
 
 
 def _beta_partials(out: Any, a: Any, b: Any, x: Any, y: Any, *_: Any) -> tuple[Any, ...]:
@@ -187,8 +190,8 @@ def _gamma_partials(out: Any, a: Any, x: Any, upper: Any, *_: Any) -> tuple[Any,
     return in_a, where(x > 0.0, in_log / x, 0.0), None, None, None
 
 
-_beta_op: Op = Op("beta", np.vectorize(_beta_part, [float]), _beta_partials, function=_beta_part)
-_gamma_op: Op = Op("gamma", np.vectorize(_gamma_part, [float]), _gamma_partials, function=_gamma_part)
+_beta_op: Op = scalar_op(_beta, _beta_partials, "incomplete_beta")
+_gamma_op: Op = scalar_op(_gamma, _gamma_partials, "incomplete_gamma")
 
 
 def log_betainc(a: Any, b: Any, x: Any, one_minus_x: Any) -> Any:

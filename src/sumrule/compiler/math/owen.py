@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
+from sumrule.compiler.foreign import scipy_special
 from sumrule.compiler.math.elementary import exp
 from sumrule.compiler.math.normal import erf
-from sumrule.compiler.ops import Op
+from sumrule.compiler.native import scalar_op
 
 
 def _partials(out: Any, h: Any, a: Any) -> tuple[Any, Any]:
@@ -14,10 +15,4 @@ def _partials(out: Any, h: Any, a: Any) -> tuple[Any, Any]:
     return in_h, exp(-0.5 * h * h * spread) / (2 * math.pi * spread)
 
 
-def _owens_t_of_array(h: Any, a: Any) -> Any:
-    from scipy import special
-
-    return special.owens_t(h, a)
-
-
-owens_t = Op("owens_t", _owens_t_of_array, _partials, function="owens_t")
+owens_t = scalar_op(scipy_special("owens_t", 2), _partials, "owens_t")

@@ -75,3 +75,8 @@ def log_binomial_term(successes: Any, failures: Any, p: Any, q: Any) -> Any:
     n, gap = successes + failures, failures * p - successes * q
     excesses = factorial_excess(n) - factorial_excess(successes) - factorial_excess(failures)
     return excesses - deviance(successes, n * p, gap) - deviance(failures, n * q, -gap)
+
+
+def log_beta_term(a: Any, b: Any, p: Any, q: Any) -> Any:
+    """log(p^a q^b / B(a, b)), for positive arguments with p + q = 1."""
+    return log_binomial_term(a, b, p, q) + log(where(a < b, a * (b / (a + b)), b * (a / (a + b))))
