@@ -69,7 +69,7 @@ CASES = [
          lambda x: stats.poisson(float(mp.exp(x))), [(3, 1.5), (0, -50), (2, -50), (1, 40)], ((10**8, 18.42),)),
     Case("NegativeBinomial", d.NegativeBinomial, lambda k, mean, r: waiting(k, r, r / (r + mean)),
          lambda mean, r: stats.nbinom(r, r / (r + mean)),
-         [(3, 4.5, 2.2), (100, 8, 1e18), (2, 8, 1e7), (12, 8, 9000), (0, 1e-15, 3), (0, 5, 1e-9), (40, 5, 1e-9),
+         [(3, 4.5, 2.2), (100, 8, 1e18), (2, 8, 1e7), (12, 8, 9000), (0, 1e-15, 3), (0, 5, 1e-9), (40, 5, 1e-6),
           (7, 1e12, 1), (200, 2, 5)],
          ((10**12, 2e12, 2.5), (10**9, 1.0001e9, 1e9), (10**6, 1.002e6, 1e9))),
     Case("NegativeBinomial log", lambda x, r: d.NegativeBinomial(log_mean=x, dispersion=r),

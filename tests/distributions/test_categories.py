@@ -111,7 +111,9 @@ def log_coefficient(counts):
     return mp.loggamma(sum(counts) + 1) - sum(mp.loggamma(count + 1) for count in counts)
 
 
-@pytest.mark.parametrize("counts", [[2, 0, 5], [0, 9, 0], [0, 0, 0], [35 * 10**8, 8 * 10**8, 57 * 10**8], [10**12, 1, 0]])
+@pytest.mark.parametrize(
+    "counts", [[2, 0, 5], [0, 9, 0], [0, 0, 0], [35 * 10**8, 8 * 10**8, 57 * 10**8], [10**12, 1, 0]]
+)
 def test_multinomials(counts):
     def multinomial(x):
         return log_coefficient(counts) + sum(count * mp.log(p) for count, p in zip(counts, softmax(x), strict=True))
@@ -136,7 +138,9 @@ def test_multinomials(counts):
 )
 def test_a_batch_of_count_vectors(distribution, twin):
     stream = graph.variable("stream")
-    (natively,) = native.compile_function([stream], [distribution.random(stream, (5000, 2, 4))])(0.0, rng=np.random.default_rng(1))
+    (natively,) = native.compile_function([stream], [distribution.random(stream, (5000, 2, 4))])(
+        0.0, rng=np.random.default_rng(1)
+    )
     for draws in distribution.draw(5000, seed=1), natively:
         for row in range(2):
             mean, sd = twin(row).mean(), np.sqrt(np.diag(twin(row).cov()))

@@ -42,7 +42,9 @@ def compiled(case, method, rows, counts_are_data=True):
     weights, *unknown = (graph.reshape(position, (-1, len(rows)))[k] for k in range(len(real) + 1))
     counts, *whole = columns[: 1 + case.whole].astype(int)
     counts = counts if counts_are_data else graph.cast(ops.stop_gradient(weights) * counts, ops.INT)
-    density = native.compile_density(position, graph.total(weights * getattr(case.build(*whole, *unknown), method)(counts)))
+    density = native.compile_density(
+        position, graph.total(weights * getattr(case.build(*whole, *unknown), method)(counts))
+    )
     return density(np.append(np.ones(len(rows)), real))[1].reshape(-1, len(rows)).T
 
 
@@ -62,8 +64,8 @@ def test_densities_and_gradients_match_mpmath(case):
         assert_allclose(found[:, 0], expected[: len(found), 0], rtol=1e-10)
         assert_allclose(found[: len(lean)], expected[: len(lean)], rtol=1e-8)
     for row, found, wanted in zip(case.large, general[len(lean) :], expected[len(lean) :], strict=True):
-        # In a mixture, the derivative in the log of a shape is a difference of terms the size of the count.
-        sizes, noise = np.array(row[1 + case.whole :]), 1e-15 * max(row[: 1 + case.whole])
+        # In a mixture, the derivative in the log of a shape is a difference of terms of size n log n.
+        sizes, noise = np.array(row[1 + case.whole :]), 1e-14 * max(row[: 1 + case.whole])
         assert_allclose(found[1:] * sizes, wanted[1:] * sizes, rtol=1e-8, atol=noise if case.mixed else 0)
 
 

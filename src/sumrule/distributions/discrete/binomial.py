@@ -9,7 +9,6 @@ from sumrule.compiler.math.beta import lchoose
 from sumrule.compiler.math.incomplete import log_betainc
 from sumrule.compiler.math.saddle import log_binomial_term
 from sumrule.compiler.ops import FLOAT
-from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Integers, counts, extended_real, unit_interval
 from sumrule.distributions.discrete.chance import Chance, Trials
 from sumrule.distributions.discrete.counts import refined
