@@ -121,7 +121,7 @@ def evaluate_rows(
 
     A stream needs no rows. Array arithmetic runs in NumPy, which takes less time than compiling it would.
     """
-    count = len(next(iter(rows.values())))
+    count, outputs = len(next(iter(rows.values()))), graph.expand(outputs)
     streams = {free for output in outputs for free in output.free} - rows.keys()
     given = {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
     nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]

@@ -169,6 +169,11 @@ class Distribution:
         changed.parameters = {name: change(node, self.declared[name].rank) for name, node in self.parameters.items()}
         return changed
 
+    def on(self, nodes: Sequence[Node]) -> Self:
+        """A copy with these in the place of its ``nodes``."""
+        remaining = iter(nodes)
+        return self.map(lambda node, rank: next(remaining))
+
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         found: list[tuple[Node, int]] = []
 
@@ -247,8 +252,12 @@ class Distribution:
             message = f"{self.name} describes values of shape {self.event_shape}, but got shape {node.shape}."
             raise ModelError(message, graph.current_span())
         shape = graph.broadcast_shapes(node.shape[: node.ndim - rank], self.batch_shape)
-        inside = self.support.holds(node)
-        return graph.broadcast_to(where(inside, graph.as_node(self._log_density(node)), -math.inf), shape)
+        operands, ranks = zip((node, rank), *self.ranked_nodes(), strict=True)
+        return graph.macro(graph.Macro(self.name, self._written_out, ranks, self), operands, shape)
+
+    def _written_out(self, operands: Sequence[Node]) -> Node:
+        x, family = operands[0], self.on(operands[1:])
+        return graph.as_node(where(family.support.holds(x), graph.as_node(family._log_density(x)), -math.inf))
 
     def log_cdf(self, x: Any) -> Node:
         """log P(X <= x)."""

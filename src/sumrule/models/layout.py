@@ -60,7 +60,7 @@ class Layout:
 
     def of_q(self, nodes: Sequence[Node]) -> list[Node]:
         """Functions of the unknowns as functions of ``q``."""
-        return graph.substitute(nodes, {site.variable: x for site, (x, _) in self.transforms.items()})
+        return graph.substitute(graph.expand(nodes), {site.variable: x for site, (x, _) in self.transforms.items()})
 
     def checked(self, q: Any) -> Array:
         point = np.asarray(q, float)

@@ -34,6 +34,7 @@ from sumrule.compiler.graph.core import (
     is_op,
     is_static,
     literal,
+    macro,
     random,
     require,
     same_length,
@@ -54,12 +55,13 @@ from sumrule.compiler.graph.indexing import (
 from sumrule.compiler.graph.matrices import diagonal, diagonal_matrix, eye, outer, trace, tril, triu
 from sumrule.compiler.graph.node import METHODS, Array, Dim, Handle, Kind, Node, Shape, at, current_span, walk
 from sumrule.compiler.graph.ordering import argmax, argmin, argsort, flip, sort, take_along_axis
-from sumrule.compiler.graph.payloads import Procedure
+from sumrule.compiler.graph.payloads import Macro, Procedure
 from sumrule.compiler.graph.printer import show
 from sumrule.compiler.graph.ranges import bounds
 from sumrule.compiler.graph.sums import grand_total, log_softmax, logsumexp, softmax
 from sumrule.compiler.graph.transform import (
     RaggedError,
+    expand,
     scan,
     scan_rows,
     step_variable,
@@ -69,14 +71,17 @@ from sumrule.compiler.graph.transform import (
 )
 from sumrule.compiler.math.elementary import power
 
-METHODS.update(apply=elementwise, index=index, matmul=matmul, stack=stack, power=functools.partial(elementwise, power))
+METHODS.update(apply=elementwise, expand=expand, index=index, matmul=matmul, stack=stack, power=functools.partial(elementwise, power))
 
 __all__ = [
     "Array",
     "Dim",
     "Handle",
     "Kind",
+    "Macro",
     "Node",
+    "expand",
+    "macro",
     "Procedure",
     "RaggedError",
     "Shape",

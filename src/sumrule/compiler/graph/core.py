@@ -11,7 +11,7 @@ import numpy as np
 from sumrule.compiler import ops
 from sumrule.compiler.graph.evaluate import compute
 from sumrule.compiler.graph.node import METHODS, Dim, Handle, Kind, Node, Shape, current_span
-from sumrule.compiler.graph.payloads import Variable, Variate
+from sumrule.compiler.graph.payloads import Macro, Variable, Variate
 from sumrule.compiler.math import elementary
 from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
 from sumrule.compiler.rules import Rule
@@ -216,6 +216,13 @@ def same_length(a: Dim, b: Dim, rule: Rule) -> Dim:
     Give it to the operands with ``broadcast_to`` or ``reshape``, so that the check precedes every read.
     """
     return a if a is b else as_dim(require(a, ops.equal(as_node(a), b), rule, a, b))
+
+
+def macro(formula: Macro, operands: Sequence[Node], shape: Shape) -> Node:
+    """Floats of this shape. On constants the formula is worked out at once."""
+    if any(operand.free for operand in operands):
+        return make(Kind.MACRO, operands, formula, shape, FLOAT)
+    return broadcast_to(formula.formula(operands), shape)
 
 
 def random(variate: Variate, stream: Node, *parameters: Any) -> Node:

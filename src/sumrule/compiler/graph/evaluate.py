@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sumrule.compiler.graph.node import Array, Kind, Node, walk
+from sumrule.compiler.graph.node import METHODS, Array, Kind, Node, walk
 from sumrule.compiler.graph.payloads import UNIFORM
 from sumrule.compiler.ops import NUMPY_TYPES
 
@@ -20,7 +20,7 @@ def evaluate(
     """The values of ``outputs``, given those of the variables. A broken rule raises its error."""
     known: dict[Node, Any] = {node: np.asarray(value, NUMPY_TYPES[node.type]) for node, value in (values or {}).items()}
     with np.errstate(all="ignore"):
-        return _run(outputs, known, rng)
+        return _run(METHODS["expand"](outputs), known, rng)
 
 
 def _run(outputs: Sequence[Node], known: dict[Node, Any], rng: Any) -> list[Array]:

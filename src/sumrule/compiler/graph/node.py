@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Kind(Enum):
     MATMUL = auto()  # two stacks of matrices; None
     CALL = auto()  # operands; (Procedure, result types, how many leading axes are a batch)
     SCAN = auto()  # *first carries, *nodes that the step reads; a Recurrence
+    MACRO = auto()  # operands; a Macro, which stands for other nodes until `expand` puts them in its place
     PICK = auto()  # a call or scan; which of its results
 
 
@@ -50,7 +51,9 @@ _serial = itertools.count()
 
 
 class Node(Symbolic):
-    __slots__ = ("__weakref__", "args", "attr", "free", "kind", "literal", "serial", "shape", "span", "type", "value")
+    __slots__ = (
+        "__weakref__", "abstract", "args", "attr", "free", "kind", "literal", "serial", "shape", "span", "type", "value"
+    )  # fmt: skip
 
     def __init__(self, kind: Kind, args: tuple["Node", ...], attr: Any, shape: Shape, type: Scalar) -> None:
         self.kind = kind
@@ -63,7 +66,9 @@ class Node(Symbolic):
         self.value: Any = None  # Set if the node depends on no variable.
         self.free: frozenset[Node] = frozenset()  # The variables that it depends on.
         self.literal: bool = kind is not Kind.INPUT  # Does it depend on neither variables nor inputs?
+        self.abstract: bool = kind is Kind.MACRO  # Does it read a macro?
         for source in self.sources:
+            self.abstract |= source.abstract
             if not source.free <= self.free:
                 self.free = self.free | source.free if self.free else source.free
             self.literal &= source.literal
@@ -88,19 +93,19 @@ class Node(Symbolic):
         return METHODS["apply"](op, *args)
 
     def __getitem__(self, key: Any) -> "Node":
-        return METHODS["index"](self, key)
+        return cast(Node, METHODS["index"](self, key))
 
     def __matmul__(self, other: Any) -> "Node":
-        return METHODS["matmul"](self, other)
+        return cast(Node, METHODS["matmul"](self, other))
 
     def __rmatmul__(self, other: Any) -> "Node":
-        return METHODS["matmul"](other, self)
+        return cast(Node, METHODS["matmul"](other, self))
 
     def __pow__(self, other: Any) -> "Node":
-        return METHODS["power"](self, other)
+        return cast(Node, METHODS["power"](self, other))
 
     def __rpow__(self, other: Any) -> "Node":
-        return METHODS["power"](other, self)
+        return cast(Node, METHODS["power"](other, self))
 
     __iter__ = None  # Indexing alone would make a node iterable, without end.
 
@@ -108,7 +113,7 @@ class Node(Symbolic):
         return f"<{self.kind.name.lower()} {self.type.value}{list(self.shape)}>"
 
 
-METHODS: dict[str, Callable[..., Node]] = {}  # Filled by the package, since the builders import this module.
+METHODS: dict[str, Callable[..., Any]] = {}  # Filled by the package, since the builders import this module.
 
 
 class Handle:

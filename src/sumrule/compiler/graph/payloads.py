@@ -60,6 +60,17 @@ class Procedure:
 
 
 @dataclass(frozen=True, eq=False)
+class Macro:
+    """A formula that is kept whole, such as a family's log density, so that rewrites can recognise it and it is
+    written out only when it is known which operands are data. ``ranks`` count the axes that do not broadcast."""
+
+    name: str
+    formula: Callable[[Sequence[Node]], Node]
+    ranks: tuple[int, ...]
+    meaning: Any = None
+
+
+@dataclass(frozen=True, eq=False)
 class Recurrence:
     """``carries`` become ``nexts`` at each ``step``. Its results are the carries' histories, first value included."""
 

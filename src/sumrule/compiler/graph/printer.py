@@ -37,7 +37,7 @@ def _head(node: Node) -> str:
             return str(attr)
         case Kind.CONSTANT:
             return np.array2string(node.value.ravel(), threshold=6, edgeitems=2)
-        case Kind.VARIABLE:
+        case Kind.VARIABLE | Kind.MACRO:
             return f"{kind} {attr.name}"
         case Kind.REDUCE:
             return f"{attr[0].name}{list(attr[1])}"

@@ -10,6 +10,7 @@ from sumrule.compiler.graph.arrays import Axes
 from sumrule.compiler.graph.core import as_node, cast, constant, is_op
 from sumrule.compiler.graph.node import Kind, Node, Shape
 from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler.graph.transform import expand
 from sumrule.compiler.math.elementary import exp, log, logaddexp
 from sumrule.compiler.ops import FLOAT
 
@@ -21,7 +22,7 @@ def grand_total(terms: Iterable[Any]) -> Node:
     and parts of one shape share a loop.
     """
     loops: dict[tuple[Shape, bool], list[Node]] = {}
-    pending: list[tuple[Node, Any]] = [(cast(term, FLOAT), 1) for term in terms][::-1]
+    pending: list[tuple[Node, Any]] = [(term, 1) for term in expand([cast(term, FLOAT) for term in terms])][::-1]
     opened = set()  # A shared node is opened once, or a chain of doublings would take exponential time.
     while pending:
         node, weight = pending.pop()

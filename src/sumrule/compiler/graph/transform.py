@@ -34,6 +34,19 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Any]) -> lis
     return [new.get(node, node) for node in outputs]
 
 
+def expand(outputs: Sequence[Node]) -> list[Node]:
+    """``outputs`` with every macro written out."""
+    new: dict[Node, Any] = {}
+    for node in walk(outputs, lambda node: node.abstract):
+        if node.abstract:
+            with at(node.span):
+                rebuilt = _substituted(node, new)
+                if node.kind is Kind.MACRO and rebuilt.kind is Kind.MACRO and rebuilt.attr is node.attr:
+                    (rebuilt,) = expand([broadcast_to(node.attr.formula(rebuilt.args), rebuilt.shape)])
+            new[node] = rebuilt
+    return [new.get(node, node) for node in outputs]
+
+
 def _substituted(node: Node, new: dict[Node, Any]) -> Any:
     def lengths(shape: Shape) -> Shape:
         return core.as_shape([new.get(dim, dim) for dim in shape])  # type: ignore[arg-type]
@@ -61,6 +74,8 @@ def _rebuilt(node: Node, args: Sequence[Any], shape: Shape, shift: int = 0) -> N
             return broadcast_to(core.require(args[0], args[1], attr, *args[2:]), shape)
         case Kind.RANDOM:
             return make(Kind.RANDOM, args, attr, shape, node.type)
+        case Kind.MACRO:
+            return core.macro(attr, args, shape)
         case Kind.IOTA:
             return iota(shape[0])
         case Kind.BROADCAST:
@@ -114,6 +129,9 @@ def _batched(node: Node, new: dict[Node, Any], length: Dim) -> Any:
     match node.kind:
         case Kind.ELEMENTWISE | Kind.REQUIRE | Kind.RANDOM | Kind.BROADCAST:
             return _rebuilt(node, [aligned(arg, node.ndim) for arg in node.args], shape)
+        case Kind.MACRO:
+            ranks = zip(node.args, node.attr.ranks, strict=True)
+            return _rebuilt(node, [aligned(arg, node.ndim + rank) for arg, rank in ranks], shape)
         case Kind.GATHER | Kind.SCATTER:
             count = 1 if node.kind is Kind.GATHER else 2
             rank = max(index.ndim for index in node.args[count:])
@@ -170,7 +188,10 @@ def scan(length: Any, step: Node, carries: Sequence[Node], firsts: Sequence[Any]
         current = {carry: indexing.gather(histories[carry], [step]) for carry in shifted}
         pending = dict(zip(pending, substitute(list(pending.values()), current), strict=True))
     if pending:
-        recurrence = Recurrence(step, tuple(pending), _hoisted(list(pending.values()), step, set(pending), steps))
+        hoisted = _hoisted(list(pending.values()), step, set(pending), steps)
+        if any(following.abstract for following in hoisted):  # Those that read a carry have parts that do not.
+            hoisted = _hoisted(expand(hoisted), step, set(pending), steps)
+        recurrence = Recurrence(step, tuple(pending), hoisted)
         outside = _frontier(recurrence.nexts, {step, *pending})
         node = make(Kind.SCAN, [*(start[carry] for carry in pending), *outside], recurrence, (steps,), FLOAT)
         for k, carry in enumerate(pending):
@@ -195,7 +216,7 @@ def _hoisted(nexts: Sequence[Node], step: Node, carries: set[Node], length: Dim)
     return tuple(substitute(nexts, {n: indexing.gather(rows, [step]) for n, rows in zip(early, stacked, strict=True)}))
 
 
-_ARITHMETIC = (Kind.ELEMENTWISE, Kind.MATMUL, Kind.REDUCE, Kind.CALL)
+_ARITHMETIC = (Kind.ELEMENTWISE, Kind.MATMUL, Kind.REDUCE, Kind.CALL, Kind.MACRO)
 
 
 def scan_rows(

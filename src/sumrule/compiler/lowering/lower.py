@@ -32,7 +32,7 @@ from sumrule.compiler.ops import FLOAT
 
 def lower(builder: Builder, outputs: Sequence[Node], given: Mapping[Node, View]) -> list[View]:
     """Views of ``outputs``, given views of the variables. Use them before any given buffer is overwritten."""
-    lowering = _Lowering(builder, given)
+    lowering, outputs = _Lowering(builder, given), graph.expand(outputs)
     order = graph.walk(outputs, lambda node: node.value is None and node not in given)
     stored = fusion.plan([node for node in order if node not in given], outputs)
     for node in order:
