@@ -96,7 +96,7 @@ identical = Op("identical", operator.is_)  # Of references.
 logical_and = Op("logical_and", np.logical_and, operands=BOOL)
 logical_or = Op("logical_or", np.logical_or, operands=BOOL)
 logical_not = Op("logical_not", np.logical_not, operands=BOOL)
-where = Op("where", lambda c, a, b: np.where(c, a, b)[()])  # Autodiff routes its adjoint by the condition.
+where = Op("where", lambda c, a, b: np.asarray(np.where(c, a, b))[()])  # Autodiff routes its adjoint by the condition.
 
 int_to_float = Op("int_to_float", np.float64, None, INT, FLOAT)
 float_to_int = Op("float_to_int", np.int64, None, FLOAT, INT)

@@ -52,7 +52,9 @@ class Problem:
     def _limiting(self) -> frozenset[Node]:
         continuous = [site for site in self.unknowns if not site.constraint.discrete]
         nodes = [
-            site.constraint.constrain(graph.variable("u", site.constraint.free_shape(site.value.shape)), site.value.shape)[0]
+            site.constraint.constrain(
+                graph.variable("u", site.constraint.free_shape(site.value.shape)), site.value.shape
+            )[0]
             for site in continuous
         ]
         return frozenset[Node]().union(*(node.free for node in nodes))

@@ -47,7 +47,9 @@ class Term:
 
     @property
     def weighted(self) -> Node:
-        scaled = self.density if np.isin(self.weight, (0, 1)).all() else graph.data("weight", self.weight) * self.density
+        scaled = (
+            self.density if np.isin(self.weight, (0, 1)).all() else graph.data("weight", self.weight) * self.density
+        )
         return graph.as_node(ops.where(self.weight != 0, scaled, 0.0))
 
 
@@ -75,7 +77,7 @@ def _spread(weight: Array, whole: Node, part: Node) -> tuple[Node, Array]:
     shape: Any = whole.shape
     padded = (1,) * (whole.ndim - part.ndim) + part.shape
     axes = tuple(axis for axis, length in enumerate(padded) if length == 1)
-    return part, np.broadcast_to(weight, shape).sum(axes, keepdims=True).reshape(part.shape)  # type: ignore[arg-type]
+    return part, np.broadcast_to(weight, shape).sum(axes, keepdims=True).reshape(part.shape)
 
 
 def _parts(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:

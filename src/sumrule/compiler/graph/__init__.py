@@ -71,7 +71,14 @@ from sumrule.compiler.graph.transform import (
 )
 from sumrule.compiler.math.elementary import power
 
-METHODS.update(apply=elementwise, expand=expand, index=index, matmul=matmul, stack=stack, power=functools.partial(elementwise, power))
+METHODS.update(
+    apply=elementwise,
+    expand=expand,
+    index=index,
+    matmul=matmul,
+    stack=stack,
+    power=functools.partial(elementwise, power),
+)
 
 __all__ = [
     "Array",
@@ -80,8 +87,6 @@ __all__ = [
     "Kind",
     "Macro",
     "Node",
-    "expand",
-    "macro",
     "Procedure",
     "RaggedError",
     "Shape",
@@ -110,6 +115,7 @@ __all__ = [
     "diagonal_matrix",
     "elementwise",
     "evaluate",
+    "expand",
     "expand_dims",
     "eye",
     "flip",
@@ -124,6 +130,7 @@ __all__ = [
     "literal",
     "log_softmax",
     "logsumexp",
+    "macro",
     "matmul",
     "matrix_transpose",
     "moveaxis",

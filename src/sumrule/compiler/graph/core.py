@@ -78,7 +78,7 @@ def as_node(x: Any) -> Node:
     if isinstance(x, Node):
         return x
     if isinstance(x, list | tuple) and _holds_nodes(x):
-        return METHODS["stack"](x)
+        return as_node(METHODS["stack"](x))
     return x.node if isinstance(x, Handle) else constant(x)
 
 
