@@ -162,7 +162,7 @@ def test_link_functions_are_seen_through():
     x, y = graph.variable("x", (3,)), graph.constant([0, 1, 1])
 
     def operations(distribution):
-        nodes = graph.walk([distribution.log_density(y)], lambda node: bool(node.free))
+        nodes = graph.walk(graph.expand([distribution.log_density(y)]), lambda node: bool(node.free))
         return [node.attr for node in nodes if node.free and node is not x]
 
     assert operations(d.Bernoulli(expit(x))) == [ops.multiply, softplus, ops.negative]
