@@ -21,17 +21,6 @@ class Grouping(Traced):
         self.name = name
         self.levels = self.states = tuple(levels)
 
-    def _coded(self, other: Any) -> Any:
-        """Only text is compared by label. A number could mean a label or a position, unless the two agree."""
-        is_number = isinstance(other, int | float) and other in self.levels
-        if is_number and self.levels.index(other) != other:
-            raise ModelError(
-                f"{other} is both a label of {self.name} and the position of another.",
-                graph.current_span(),
-                f"Compare the labels before sr.factor, or compare np.asarray({self.name}), which holds positions.",
-            )
-        return super()._coded(other)
-
     def per_level(self, column: Any) -> Any:
         """The one value that ``column`` has within each level."""
         is_numeric = isinstance(column, Handle)

@@ -116,11 +116,17 @@ def _declared_shape(name: str, distribution: Distribution, shape: Any, labels: L
 def _as_data(name: str, values: Any, states: Any = None) -> Node:
     if states is not None and isinstance(values, Grouping):
         values = np.array(values.levels, object)[values.node.value]
-    if find_symbolic(values) is not None:
-        return graph.as_node(values)
-    numbers = as_numbers(values)
-    if numbers is not None:
-        return graph.data(name, numbers)
+    # Numbers are positions, unless the states are themselves numbers.
+    if states is None or all(isinstance(state, str) or state == k for k, state in enumerate(states)):
+        if find_symbolic(values) is not None:
+            return graph.as_node(values)
+        if (numbers := as_numbers(values)) is not None:
+            return graph.data(name, numbers)
+    elif isinstance(values, Traced) and values.node.free:
+        hint = "Leave out states=, and observe the positions that sr.factor gives."
+        raise ModelError(
+            f"The states of {name} are numbers, which only data outside a scan can name.", graph.current_span(), hint
+        )
     objects = as_objects(values)
     if states is not None:
         return graph.data(name, encode(name, objects, states))

@@ -4,6 +4,7 @@ Data is traced too, and yields its numbers to whatever asks. An unknown has none
 """
 
 import functools
+import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -218,7 +219,14 @@ class Traced(Operand):
             self.node = graph.assign(self, key, values)
 
     def _coded(self, other: Any) -> Any:
-        if self.states is None or not isinstance(other, str):
+        """A name as its position. A number might mean either, so it is refused where the two differ."""
+        if self.states is None:
+            return other
+        if isinstance(other, numbers.Real) and other in self.states and self.states.index(other) != other:
+            message = f"{other} is a label here, but the array holds positions among the labels, from 0."
+            hint = "Compare the labels themselves, as in sr.array(labels)[positions] == label."
+            raise ModelError(message, graph.current_span(), hint)
+        if not isinstance(other, str):
             return other
         if other not in self.states:
             known = ", ".join(map(repr, self.states))
