@@ -76,7 +76,8 @@ def agreement(corpus):
             ratios.append(ours.std() / reference.std())
         source = "reference draws" if case.reference else "stanli"
         print(
-            f"{case.name}: {len(gaps)} means within {max(gaps):.1f} errors of {source}; sd {min(ratios):.2f} to {max(ratios):.2f}"
+            f"{case.name}: {len(gaps)} means within {max(gaps):.1f} errors of {source}; "
+            f"sd {min(ratios):.2f} to {max(ratios):.2f}"
         )
 
 
@@ -203,7 +204,8 @@ def startup(corpus):
             rounds.append([process(code, cache) for code in (OURS, OURS, NUMPYRO)])
     cold, warm, theirs = np.median(rounds, axis=0)
     print(
-        f"NumPyro {theirs:.2f} s; empty cache {cold:.2f} s, {theirs / cold:.1f}x; warm {warm:.2f} s, {theirs / warm:.1f}x"
+        f"NumPyro {theirs:.2f} s; empty cache {cold:.2f} s, {theirs / cold:.1f}x; "
+        f"warm {warm:.2f} s, {theirs / warm:.1f}x"
     )
 
 

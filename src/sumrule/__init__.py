@@ -1,5 +1,6 @@
 """Bayesian inference, compiled."""
 
+from sumrule.api import infer as infer
 from sumrule.distributions import *  # noqa: F403
 from sumrule.errors import DataError as DataError
 from sumrule.errors import InferenceError as InferenceError
@@ -17,3 +18,6 @@ from sumrule.frontend.python.tracer import log_softmax as log_softmax
 from sumrule.frontend.python.tracer import logsumexp as logsumexp
 from sumrule.frontend.python.tracer import softmax as softmax
 from sumrule.models import Model as Model
+from sumrule.posterior import Estimate as Estimate
+from sumrule.posterior import Marginal as Marginal
+from sumrule.posterior import Posterior as Posterior

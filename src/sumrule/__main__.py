@@ -1,0 +1,5 @@
+"""``python -m sumrule``."""
+
+from sumrule.cli.main import main
+
+main()

@@ -1,0 +1,80 @@
+"""The entry to inference: check what was asked, and take the route."""
+
+import inspect
+import numbers
+import warnings
+from typing import Any
+
+from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_mean
+from sumrule.inference import nuts
+from sumrule.models import Model
+from sumrule.posterior import Posterior, SampledSource
+
+METHODS = ("auto", "nuts")
+_UNBUILT_METHODS = ("exact", "quadrature", "importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
+_NUTS_OPTIONS = ("init", "warmup", "target_accept", "max_depth", "keep_warmup", "threads")
+_WHOLE_NUMBERS = {"chains": 1, "draws": 1, "seed": 0, "warmup": 0, "max_depth": 1, "threads": 1}  # And their least.
+_MAY_BE_NONE = ("seed", "warmup", "threads")
+
+
+def infer(
+    model: Model,
+    method: str = "auto",
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    progress: bool = True,
+    rewrite: bool = True,
+    **options: Any,
+) -> Posterior:
+    """The posterior of a model, with ``draws`` draws in each chain. It warns if its diagnostics are not ok.
+
+    NUTS takes the options ``init``, ``warmup``, ``target_accept``, ``max_depth``, ``keep_warmup`` and ``threads``.
+    It samples the model as written, whatever ``rewrite`` is.
+    """
+    _check_model(model)
+    check_method(method)
+    for name in options:
+        if name not in _NUTS_OPTIONS:
+            hint = did_you_mean(name, [*_NUTS_OPTIONS, *inspect.signature(infer).parameters])
+            raise InferenceError(
+                f"There is no option '{name}'.", hint=hint or f"NUTS takes {', '.join(_NUTS_OPTIONS)}."
+            )
+    settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress, **options}
+    run = nuts.sample(model, **{name: _checked(name, value) for name, value in settings.items()})
+    posterior = Posterior(SampledSource(model, run))
+    if not posterior.diagnostics.ok:
+        warnings.warn(str(posterior.diagnostics), SumruleWarning, stacklevel=2)
+    return posterior
+
+
+def _check_model(model: object) -> None:
+    if isinstance(model, Model):
+        return
+    if inspect.isfunction(model):
+        call = f"{model.__name__}({', '.join(inspect.signature(model).parameters)})"
+        hint = f"Mark it with @sr.model, and call it with its data: sr.infer({call})."
+        raise ModelError(
+            f"sr.infer needs a model bound to data, but got the function {model.__name__} itself.", hint=hint
+        )
+    hint = "Call a function marked @sr.model with its data, or load a Stan program with sr.from_stan."
+    raise ModelError(f"sr.infer needs a model, but got {model!r:.60}.", hint=hint)
+
+
+def check_method(method: object) -> None:
+    hint = f"Choose {' or '.join(map(repr, METHODS))}."
+    if method in _UNBUILT_METHODS:
+        raise InferenceError(f"The method '{method}' is not built in this version of sumrule.", hint=hint)
+    if method not in METHODS:
+        raise InferenceError(f"There is no method {method!r}.", hint=did_you_mean(str(method).lower(), METHODS) or hint)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _WHOLE_NUMBERS and not (value is None and name in _MAY_BE_NONE):
+        least = _WHOLE_NUMBERS[name]
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+            raise InferenceError(f"{name} must be an integer of at least {least}, but is {value!r:.60}.")
+        return int(value)
+    if name == "target_accept" and not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
+        raise InferenceError(f"target_accept must lie between 0 and 1, as 0.9 does, but is {value!r:.60}.")
+    return value

@@ -1,0 +1,17 @@
+"""Whether draws can be trusted, and how precisely they fix an answer."""
+
+from sumrule.diagnostics.columns import Convergence, Moments, convergence, moments
+from sumrule.diagnostics.trajectories import Trajectories, energy_fraction
+from sumrule.diagnostics.verdict import Diagnostics, Monitored, judge
+
+__all__ = [
+    "Convergence",
+    "Diagnostics",
+    "Moments",
+    "Monitored",
+    "Trajectories",
+    "convergence",
+    "energy_fraction",
+    "judge",
+    "moments",
+]

@@ -1,0 +1,169 @@
+"""The result of inference."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sumrule.compiler.graph import Array
+from sumrule.diagnostics import Diagnostics, moments
+from sumrule.errors import InferenceError, ModelError, did_you_mean
+from sumrule.files import write_stan_csv
+from sumrule.models import Model
+from sumrule.posterior.estimate import Estimate
+from sumrule.posterior.functions import Function, apply, span_of
+from sumrule.posterior.marginal import Marginal
+from sumrule.posterior.source import Source
+from sumrule.posterior.summary import Summary
+from sumrule.posterior.variables import Variable
+
+_LARGEST_UNASKED = 1000  # Elements of a derived variable, above which a summary does not compute it unless named.
+_STAN_COLUMNS = {
+    "log_density": "lp__",
+    "acceptance": "accept_stat__",
+    "step_size": "stepsize__",
+    "depth": "treedepth__",
+    "steps": "n_leapfrog__",
+    "divergent": "divergent__",
+    "energy": "energy__",
+}
+
+
+class Posterior:
+    """The joint distribution of a model's unknowns, and of what follows from them, given its data."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @property
+    def model(self) -> Model:
+        return self._source.model
+
+    @property
+    def method(self) -> str:
+        """The route that was taken."""
+        return self._source.method
+
+    @property
+    def names(self) -> list[str]:
+        """The variables, in the order written."""
+        return list(self._source.names)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """One verdict on the unknowns: ``.ok``, and the ``.problems`` if not."""
+        return self._source.diagnostics
+
+    @property
+    def partial(self) -> bool:
+        """Whether Ctrl-C cut the run short."""
+        return self._source.partial
+
+    @property
+    def stats(self) -> Mapping[str, Array]:
+        """What the sampler recorded at each draw, as (chain, draw) arrays."""
+        return self._source.stats
+
+    @property
+    def warmup(self) -> "Posterior":
+        """The ``draws`` and ``stats`` of warm-up, which are not from the posterior."""
+        if self._source.warmup is None:
+            raise InferenceError("The draws of warm-up were not kept.", hint="Pass keep_warmup=True to sr.infer.")
+        return Posterior(self._source.warmup)
+
+    def explain(self) -> str:
+        return self._source.explain()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._source.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._source.names)
+
+    def __getitem__(self, name: str) -> Marginal:
+        """A variable, or one element as the summary names it."""
+        whole = name if name in self or not isinstance(name, str) else name.partition("[")[0]
+        variable = self._source.variable(whole if whole in self else name)
+        marginal = Marginal(variable, self._source.law(whole))
+        if whole == name:
+            return marginal
+        elements = variable.element_names()
+        for position, element in enumerate(elements):
+            if name in (element, element.replace(", ", ",")):
+                return marginal[np.unravel_index(position, variable.shape)]
+        raise ModelError(f"{whole} has no element {name}.", hint=did_you_mean(name, elements))
+
+    def draws(self, name: str) -> Array:
+        """An array of shape (chain, draw, ...)."""
+        return self._source.draws([name])[0].copy()
+
+    def expect(self, function: Function) -> Estimate:
+        """The mean of a function of one draw, whose parameter names pick variables: ``lambda a, b: a - b``."""
+        return self._estimate(apply(function, self._source).draws)
+
+    def prob(self, event: Function) -> Estimate:
+        """The probability of a condition on one draw: ``lambda mu: mu > 9``."""
+        holds = apply(event, self._source).draws
+        if (neither := holds[(holds != 0) & (holds != 1)]).size:
+            hint = "Use a comparison, as in lambda mu: mu > 9, or ask post.expect for a mean."
+            raise ModelError(f"An event must be true or false, but this gave {neither[0]:.6g}.", span_of(event), hint)
+        return self._estimate(holds)
+
+    def _estimate(self, values: Array) -> Estimate:
+        source = self._source
+        (found,) = moments([values])
+        error = found.mcse_mean
+        if (error == 0).any():
+            # Another value may only not have been drawn; by the rule of succession its chance is about 1 / (n + 2).
+            mixing = source.convergence([site.name for site in source.model.unknowns])
+            sizes = [np.fmin.reduce(unknown.ess_bulk, None, initial=np.inf) for unknown in mixing]
+            effective = min([values.shape[0] * values.shape[1], *sizes])
+            error = np.where(error == 0, np.where(found.mean == 0, 1, np.abs(found.mean)) / (effective + 2), error)
+        return Estimate(found.mean, error) if found.mean.ndim else Estimate(float(found.mean), float(error))
+
+    def derive(self, **functions: Function) -> "Posterior":
+        """A posterior with more variables, each a function of one draw: ``post.derive(lift=lambda a, b: b / a)``."""
+        source = self._source
+        for name, function in functions.items():
+            if name in source.names:
+                raise ModelError(f"The posterior already has a variable '{name}'.", span_of(function), "Rename it.")
+            draws, limits = apply(function, source)
+            source = source.extended(Variable(name, draws.shape[2:], self.model.origin, limits=limits), draws)
+        return Posterior(source)
+
+    def summary(self, *names: str) -> Summary:
+        """The table of these variables; by default of all, except derived ones of over 1,000 elements."""
+        source = self._source
+        variables = [source.variable(name) for name in names or source.names]
+        large = [v for v in variables if not names and not v.is_unknown and v.size > _LARGEST_UNASKED]
+        shown = [variable for variable in variables if variable not in large]
+        notes = [f"{v.name} has {v.size:,} elements, and is summarised only when named." for v in large]
+        tables = dict(zip(shown, source.tables([variable.name for variable in shown]), strict=True))
+        return Summary(tables, source.explain().partition("\n")[0], [*notes, *str(self.diagnostics).split("\n")])
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def to_frame(self, *names: str) -> Any:
+        """A pandas DataFrame with a row for each (chain, draw), and a column for each element."""
+        import pandas
+
+        source, chosen = self._source, names or self._source.names
+        index = pandas.MultiIndex.from_product(map(range, source.shape), names=["chain", "draw"])
+        frames = [
+            pandas.DataFrame(draws.reshape(len(index), variable.size), index, variable.element_names(), copy=True)
+            for variable, draws in zip(map(source.variable, chosen), source.draws(chosen), strict=True)
+        ]
+        return pandas.concat(frames, axis=1) if frames else pandas.DataFrame(index=index)
+
+    def to_stan_csv(self, path: str | os.PathLike[str]) -> list[Path]:
+        """Write the draws as CmdStan does, in one file a chain, and return the files' paths."""
+        source = self._source
+        stats = {_STAN_COLUMNS[name]: values for name, values in source.stats.items() if name in _STAN_COLUMNS}
+        draws = dict(zip(source.names, source.draws(source.names), strict=True))
+        return write_stan_csv(path, draws, stats, source.settings)
