@@ -31,6 +31,10 @@ TRANSFORMS = {
     "columns": (c.column_stochastic, (2, 3, 4), np.s_[:, :-1]),
     "zero sum": (c.sum_to_zero_vector, (2, 4), None),
     "zero sums": (c.sum_to_zero_matrix, (2, 3, 4), None),
+    "covariance": (c.cov_matrix, (2, 4, 4), np.s_[:, np.tri(4, dtype=bool)]),
+    "correlation": (c.corr_matrix, (2, 4, 4), np.s_[:, np.tri(4, k=-1, dtype=bool)]),
+    "covariance factor": (c.cholesky_factor_cov, (2, 5, 3), np.s_[:, np.tri(5, 3, dtype=bool)]),
+    "correlation factor": (c.cholesky_factor_corr, (2, 4, 4), np.s_[:, np.tri(4, k=-1, dtype=bool)]),
 }
 
 
@@ -101,6 +105,10 @@ def test_unit_vector_term_integrates_to_one_along_a_ray():
         (c.ordered, [1.0, 3.0, 3.0], r"x\[2\] is 3, after 3"),
         (c.column_stochastic, [[0.5, 0.5], [0.5, 0.6]], r"x has a column whose sum is off by 0\.1"),
         (c.unit_vector, [3.0, 4.0], r"x has length 5"),
+        (c.cov_matrix, [[1.0, 2.0], [2.0, 1.0]], r"positive definite, but x is (not|singular or indefinite)"),
+        (c.corr_matrix, [[1.0, 0.0], [0.0, 2.0]], r"x\[1, 1\] is 2"),
+        (c.cholesky_factor_cov, [[1.0, 0.5], [0.0, 2.0]], r"lower triangular.*x\[0, 1\] is 0\.5"),
+        (c.cholesky_factor_corr, [[1.0, 0.0], [3.0, 4.0]], r"x\[1\] has length 5"),
     ],
 )
 def test_failure_names_the_element_and_its_value(constraint, value, message):

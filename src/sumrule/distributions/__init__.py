@@ -5,3 +5,4 @@ from sumrule.distributions.base import Distribution as Distribution
 from sumrule.distributions.continuous import *  # noqa: F403
 from sumrule.distributions.derived import *  # noqa: F403
 from sumrule.distributions.discrete import *  # noqa: F403
+from sumrule.distributions.multivariate import *  # noqa: F403

@@ -3,7 +3,7 @@
 Matrices of up to three rows become scalar formulas, larger ones run in kernels, and the largest in LAPACK.
 """
 
-from sumrule.compiler.linalg.symmetric import cholesky
+from sumrule.compiler.linalg.symmetric import cholesky, gram, try_cholesky
 from sumrule.compiler.linalg.triangular import solve_triangular
 
-__all__ = ["cholesky", "solve_triangular"]
+__all__ = ["cholesky", "gram", "solve_triangular", "try_cholesky"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sumrule.compiler import graph
-from sumrule.compiler.graph import Dim, Node
+from sumrule.compiler.graph import Dim, Node, Shape
 from sumrule.compiler.ops import FLOAT
 from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError
@@ -19,27 +19,33 @@ def matrices(x: Any) -> Node:
     return node
 
 
-def _agreed(a: Dim, b: Dim, message: str) -> Dim:
+def agreed(a: Dim, b: Dim, message: str) -> Dim:
+    """The length that both must have. The message is filled with the two."""
     span = graph.current_span()
     return graph.same_length(a, b, Rule(lambda _, lengths: ModelError(message.format(*lengths), span), fatal=True))
 
 
+def with_lengths(node: Node, *lengths: Dim) -> Node:
+    """The same array, whose last axes have these agreed lengths: it cannot be read before they are checked."""
+    return graph.broadcast_to(node, (*node.shape[: node.ndim - len(lengths)], *lengths))
+
+
+def side(shape: Shape) -> Dim:
+    return agreed(shape[-2], shape[-1], "Expected a square matrix, but got {:.0f} rows and {:.0f} columns.")
+
+
 def square(x: Any) -> Node:
     node = matrices(x)
-    length = _agreed(
-        node.shape[-2], node.shape[-1], "Expected a square matrix, but got {:.0f} rows and {:.0f} columns."
-    )
-    return graph.broadcast_to(node, (*node.shape[:-2], length, length))
+    length = side(node.shape)
+    return with_lengths(node, length, length)
 
 
 def system(left: Any, right: Any) -> tuple[Node, Node]:
     """Square matrices, and right sides as matrices with as many rows. A vector is one column."""
     a, b = square(left), graph.cast(right, FLOAT)
     b = matrices(graph.expand_dims(b, 1) if b.ndim == 1 else b)
-    length = _agreed(a.shape[-1], b.shape[-2], "The matrix has {:.0f} rows, but the right side has {:.0f}.")
-    return graph.broadcast_to(a, (*a.shape[:-2], length, length)), graph.broadcast_to(
-        b, (*b.shape[:-2], length, b.shape[-1])
-    )
+    length = agreed(a.shape[-1], b.shape[-2], "The matrix has {:.0f} rows, but the right side has {:.0f}.")
+    return with_lengths(a, length, length), with_lengths(b, length, b.shape[-1])
 
 
 def shaped_like(right: Any, solution: Node) -> Node:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler import graph, ops
-from sumrule.compiler.graph import Array, Node, Procedure
+from sumrule.compiler.graph import Array, Kind, Node, Procedure
 from sumrule.compiler.kernel import Builder, Floats, Ints, Value, kernel, lanes
 from sumrule.compiler.linalg.operands import entries, from_entries, is_inlined, square
 from sumrule.compiler.lowering import Stored
@@ -131,14 +131,19 @@ def _inlined(matrix: Node) -> tuple[Node, Node]:
 
 
 def _factored(matrix: Node) -> Sequence[Node]:
+    if matrix.kind is Kind.REQUIRE and matrix.args[0].shape == matrix.shape:
+        # Checks move to the factor, so that one which itself asks for the factor shares the work.
+        upper, flaw = _factored(matrix.args[0])
+        return graph.require(upper, matrix.args[1], matrix.attr, *matrix.args[2:]), flaw
     if is_inlined(matrix):
         return _inlined(matrix)
     return graph.call(_CHOLESKY, [matrix], [(matrix.shape[-2:], ops.FLOAT), ((), INT)], ranks=[2])
 
 
-def is_positive_definite(x: Any) -> Node:
-    """Is each matrix symmetric and positive definite? The work is shared with ``cholesky``."""
-    return graph.as_node(ops.equal(_factored(square(x))[1], _SOUND))
+def try_cholesky(x: Any) -> tuple[Node, Node]:
+    """The lower factors, and whether each matrix is symmetric and positive definite, so that its factor holds."""
+    upper, flaw = _factored(square(x))
+    return graph.matrix_transpose(upper), graph.as_node(ops.equal(flaw, _SOUND))
 
 
 def cholesky(x: Any, name: str = "the matrix", origin: int = 0) -> Node:
@@ -169,3 +174,8 @@ def cholesky(x: Any, name: str = "the matrix", origin: int = 0) -> Node:
     shown = [graph.gather(matrix, [*stack, *at]) for at in ((row, column), (column, row))]
     facts = [graph.expand_dims(fact, -1, 2) for fact in (ops.equal(flaw, _SOUND), row, column, *shown)]
     return graph.matrix_transpose(graph.require(upper, facts[0], Rule(describe), *facts[1:]))
+
+
+def gram(factor: Any) -> Node:
+    """The product of a matrix and its transpose."""
+    return graph.as_node(factor) @ graph.matrix_transpose(factor)

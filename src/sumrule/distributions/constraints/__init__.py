@@ -1,6 +1,12 @@
 """Sets of allowed values: the domains of parameters and the supports of distributions, with their transforms."""
 
 from sumrule.distributions.constraints.base import TOLERANCE, Condition, Constraint, enforce
+from sumrule.distributions.constraints.matrices import (
+    cholesky_factor_corr,
+    cholesky_factor_cov,
+    corr_matrix,
+    cov_matrix,
+)
 from sumrule.distributions.constraints.scalars import (
     Affine,
     Integers,
@@ -19,6 +25,7 @@ from sumrule.distributions.constraints.vectors import (
     column_stochastic,
     ordered,
     positive_ordered,
+    real_vector,
     row_stochastic,
     simplex,
     sum_to_zero_matrix,
@@ -34,8 +41,12 @@ __all__ = [
     "Integers",
     "Interval",
     "OrderedVector",
+    "cholesky_factor_corr",
+    "cholesky_factor_cov",
     "column_stochastic",
+    "corr_matrix",
     "counts",
+    "cov_matrix",
     "enforce",
     "extended_real",
     "integers",
@@ -45,6 +56,7 @@ __all__ = [
     "positive",
     "positive_ordered",
     "real",
+    "real_vector",
     "row_stochastic",
     "simplex",
     "sum_to_zero_matrix",

@@ -32,6 +32,12 @@ def _sums_to(x: Node, target: float, axis: int = -1, rank: int = 1, part: str = 
     return Condition(miss <= TOLERANCE, (miss,), f"has a {part} whose sum is off by {{0:.3g}}", rank)
 
 
+class RealVector(Interval):
+    """Finite numbers that belong together along the last axis."""
+
+    rank = 1
+
+
 class OrderedVector(Constraint):
     """Increasing vectors whose elements lie in one interval."""
 
@@ -208,6 +214,7 @@ class UnitVector(Constraint):
         return x
 
 
+real_vector = RealVector()
 ordered = OrderedVector()
 positive_ordered = OrderedVector(nonnegative)
 simplex = Simplex()

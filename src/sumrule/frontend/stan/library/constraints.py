@@ -20,6 +20,10 @@ STRUCTURED: dict[str, Constraint] = {
     "sum_to_zero_matrix": constraints.sum_to_zero_matrix,
     "column_stochastic_matrix": constraints.column_stochastic,
     "row_stochastic_matrix": constraints.row_stochastic,
+    "cholesky_factor_corr": constraints.cholesky_factor_corr,
+    "cholesky_factor_cov": constraints.cholesky_factor_cov,
+    "corr_matrix": constraints.corr_matrix,
+    "cov_matrix": constraints.cov_matrix,
 }
 
 
