@@ -6,13 +6,11 @@ import warnings
 from typing import Any
 
 from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_mean
-from sumrule.inference import nuts
 from sumrule.models import Model
-from sumrule.posterior import Posterior, SampledSource
+from sumrule.posterior import Posterior, routes
 
-METHODS = ("auto", "nuts")
-_UNBUILT_METHODS = ("exact", "quadrature", "importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
-_NUTS_OPTIONS = ("init", "warmup", "target_accept", "max_depth", "keep_warmup", "threads")
+METHODS = tuple(routes.ROUTES)
+_UNBUILT_METHODS = ("quadrature", "importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
 _WHOLE_NUMBERS = {"chains": 1, "draws": 1, "seed": 0, "warmup": 0, "max_depth": 1, "threads": 1}  # And their least.
 _MAY_BE_NONE = ("seed", "warmup", "threads")
 
@@ -30,19 +28,19 @@ def infer(
     """The posterior of a model, with ``draws`` draws in each chain. It warns if its diagnostics are not ok.
 
     NUTS takes the options ``init``, ``warmup``, ``target_accept``, ``max_depth``, ``keep_warmup`` and ``threads``.
-    It samples the model as written, whatever ``rewrite`` is.
+    ``rewrite=False`` integrates out nothing but discrete unknowns.
     """
     _check_model(model)
     check_method(method)
+    known = routes.ROUTES[method].options
     for name in options:
-        if name not in _NUTS_OPTIONS:
-            hint = did_you_mean(name, [*_NUTS_OPTIONS, *inspect.signature(infer).parameters])
-            raise InferenceError(
-                f"There is no option '{name}'.", hint=hint or f"NUTS takes {', '.join(_NUTS_OPTIONS)}."
-            )
+        if name not in known:
+            hint = did_you_mean(name, [*known, *inspect.signature(infer).parameters])
+            takes = f"The method '{method}' takes {', '.join(known) or 'none'}."
+            raise InferenceError(f"There is no option '{name}'.", hint=hint or takes)
     settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress, **options}
-    run = nuts.sample(model, **{name: _checked(name, value) for name, value in settings.items()})
-    posterior = Posterior(SampledSource(model, run))
+    checked = {name: _checked(name, value) for name, value in settings.items()}
+    posterior = Posterior(routes.run(model, method, rewrite, **checked))
     if not posterior.diagnostics.ok:
         warnings.warn(str(posterior.diagnostics), SumruleWarning, stacklevel=2)
     return posterior
@@ -62,7 +60,7 @@ def _check_model(model: object) -> None:
 
 
 def check_method(method: object) -> None:
-    hint = f"Choose {' or '.join(map(repr, METHODS))}."
+    hint = f"Choose one of {', '.join(map(repr, METHODS))}."
     if method in _UNBUILT_METHODS:
         raise InferenceError(f"The method '{method}' is not built in this version of sumrule.", hint=hint)
     if method not in METHODS:

@@ -6,11 +6,11 @@ import math
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sumrule.api import check_method, infer
+from sumrule.api import METHODS, check_method, infer
 from sumrule.cli.loading import DataFile, load_model, read_source
 from sumrule.cli.reporting import DIAGNOSTICS_FAILED, reported
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleWarning
@@ -53,7 +53,7 @@ def _common(
 def fit(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.py, FILE.py:function or FILE.stan.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A table, JSON or an R dump.")] = None,
-    method: Annotated[str, typer.Option(callback=_method, help="auto or nuts.")] = "auto",
+    method: Annotated[str, typer.Option(callback=_method, help=f"One of {', '.join(METHODS)}.")] = "auto",
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")] = None,
     chains: Annotated[int, typer.Option(min=1, metavar="N")] = 4,
     draws: Annotated[int, typer.Option(min=1, metavar="N", help="In each chain.")] = 1000,
@@ -73,9 +73,8 @@ def fit(
         bound = load_model(model, DataFile(data, delimiter, decimal, encoding) if data else None)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=SumruleWarning, module=__name__)  # The result has the verdict.
-            posterior = infer(
-                bound, method, chains, draws, seed, warmup=warmup, target_accept=target_accept, max_depth=max_depth
-            )
+            tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
+            posterior = infer(bound, method, chains, draws, seed, **(tuning if method in ("auto", "nuts") else {}))
         result = _as_json(posterior) if as_json else str(posterior)
         if csv is not None:
             print(f"Wrote {', '.join(map(str, posterior.to_stan_csv(csv)))}.")

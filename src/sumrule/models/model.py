@@ -46,6 +46,11 @@ class Model:
         return self._layout.dim
 
     @property
+    def q(self) -> Node:
+        """The variable that stands for all the free numbers."""
+        return self._layout.q
+
+    @property
     def coordinates(self) -> Mapping[str, slice]:
         """The part of ``q`` that belongs to each continuous unknown."""
         return self._layout.coordinates

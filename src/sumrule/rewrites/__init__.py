@@ -15,6 +15,8 @@ Rule = Callable[[Problem], Problem | None]
 
 # In order of preference: after each success the search starts again from the top.
 RULES: tuple[Rule, ...] = ()
+# Those without which no method can serve, and which ``rewrite=False`` therefore keeps.
+ESSENTIAL: tuple[Rule, ...] = ()
 
 
 def reduce(model: Model, rules: Sequence[Rule] = RULES) -> Problem:
