@@ -52,10 +52,20 @@ class Module:
         head = f'define {"" if public else "internal "}{result} @"{name}"({", ".join(map(str, parameters))}) #0 {{'
         self.definitions[name] = "\n".join([head, *body.lines, "}"])
 
+    def map_of(self, function: str, width: int) -> str:
+        """The name of a function that applies one of the C library to each lane of a vector."""
+        name = f"{function}.v{width}"
+        if name not in self.definitions:
+            body, x = Text(self), Operand(DOUBLE, width, "%x")
+            body.leave(body.pack([body.call(function, DOUBLE, [body.lane(x, k)]) for k in range(width)], width))
+            self.define(name, x.type, [x], body, public=False)
+        return name
+
     def __str__(self) -> str:
         declarations = [text for name, text in self.declarations.items() if name not in self.definitions]
         attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
-        return "\n".join([*self.definitions.values(), *declarations, attributes, "!0 = !{}", ""])
+        metadata = "!0 = !{}", '!1 = !{!"branch_weights", i32 1, i32 2000}'
+        return "\n".join([*self.definitions.values(), *declarations, attributes, *metadata, ""])
 
 
 class Text:
@@ -171,8 +181,8 @@ class Text:
         self.jump(label)
         self.label(label)
 
-    def branch(self, condition: Operand, then: str, otherwise: str) -> None:
-        self.lines.append(f"  br {condition}, label %{then}, label %{otherwise}")
+    def branch(self, condition: Operand, then: str, otherwise: str, rarely: bool = False) -> None:
+        self.lines.append(f"  br {condition}, label %{then}, label %{otherwise}{', !prof !1' * rarely}")
 
     def leave(self, value: Operand | None) -> None:
         self.lines.append(f"  ret {value or VOID}")

@@ -2,14 +2,16 @@
 
 import math
 
-from sumrule.compiler.kernel.ir import SHORT, Block, Code, Form, Function, Value
+from sumrule.compiler.kernel.ir import SHORT, Block, Buffer, Code, Function, Value
 from sumrule.compiler.kernel.records import MOST_FACTS, OUT_OF_MEMORY, STOPPED
 from sumrule.compiler.llvm.assembly import DOUBLE, I1, I64, PTR, Operand, Text, number, numbers
+from sumrule.compiler.llvm.sums import Sums
 from sumrule.compiler.llvm.target import Target
 from sumrule.compiler.llvm.unit import Unit
-from sumrule.compiler.llvm.values import CONTEXT, Frame, Values, element_of
+from sumrule.compiler.llvm.values import CONTEXT, Frame, element_of
 
 ZERO = number(I64, 0)
+_LONG = 400  # Rows for which faster code repays the time to compile it.
 
 
 def emit(entry: Function, target: Target, explains: bool = True) -> Unit:
@@ -19,20 +21,11 @@ def emit(entry: Function, target: Target, explains: bool = True) -> Unit:
     return unit
 
 
-def _add(text: Text, a: Operand, b: Operand) -> Operand:
-    return text.binary("fadd contract nsz" if a.element == DOUBLE else "add", a, b)
-
-
-def _add_at(text: Text, address: Operand, amount: Operand) -> None:
-    text.store(_add(text, text.load(amount.element, address, amount.width), amount), address)
-
-
-class _Emitter(Values):
+class _Emitter(Sums):
     def __init__(self, unit: Unit, function: Function) -> None:
         super().__init__(unit, function)
         self.function = function
         self.exits: list[str] = []  # Where a break goes.
-        self.lane_sums: dict[tuple[Value, Value], tuple[Operand, str]] = {}
         start = self.prologue
         self.status, self.top = start.alloca(I64, 1), start.alloca(I64, 1)
         self.first_free = start.load(I64, self.field(start, "top"))
@@ -56,7 +49,7 @@ class _Emitter(Values):
     def fail_if(self, frame: Frame, condition: Operand, status: Operand) -> None:
         onward = frame.fresh("onward")
         frame.store(status, self.status)
-        frame.branch(condition, "fail", onward)
+        frame.branch(condition, "fail", onward, rarely=True)
         frame.label(onward)
 
     def statements(self, block: Block) -> None:
@@ -100,47 +93,6 @@ class _Emitter(Values):
         stored = self.vector(value, block) if buffer.form or index.form else self.get(value)
         self.write(stored, self.address(buffer, index, block), frame, bool(buffer.form))
 
-    def _accumulate(self, statement: Value, frame: Frame) -> None:
-        (buffer, index, value), block = statement.args, statement.block
-        amount = self.vector(value, block)
-        if not amount.width or block.lanes is None:
-            _add_at(frame, self.address(buffer, index, block), amount)
-        elif buffer.form or index.form is Form.CONSECUTIVE:
-            address, private = self.address(buffer, index, block), bool(buffer.form)
-            self.write(_add(frame, self.read(amount.element, address, frame, private), amount), address, frame, private)
-        else:
-            if frame.mask:
-                amount = frame.select(frame.mask, amount, number(amount.element, 0, self.width))
-            if index.form:
-                self._scatter_add(frame, self.get(buffer), self.vector(index, block), amount)
-            elif max(buffer.block.depth, index.block.depth) < block.lanes.depth:
-                _add_at(frame, self._lane_sum(buffer, index, amount.element, block.lanes), amount)
-            else:
-                _add_at(frame, self.address(buffer, index, block), frame.sum_of_lanes(amount))
-
-    def _lane_sum(self, buffer: Value, index: Value, element: str, body: Block) -> Operand:
-        """A running sum for each lane, to be added to the element after the loop."""
-        if (buffer, index) not in self.lane_sums:
-            cell = self.prologue.alloca(element, 1, self.width)
-            self.frames[body.parent].store(number(element, 0, self.width), cell)
-            self.lane_sums[buffer, index] = cell, element
-        return self.lane_sums[buffer, index][0]
-
-    def _scatter_add(self, frame: Frame, buffer: Operand, indices: Operand, amounts: Operand) -> None:
-        """Lanes may collide, so they add one by one; in rows sorted by group they mostly share one element."""
-        first = frame.lane(indices, 0)
-        same = frame.splat(first, self.width)
-        indices = frame.select(frame.mask, indices, same) if frame.mask else indices
-        apart, together, done = (frame.fresh(name) for name in ("apart", "together", "done"))
-        frame.branch(frame.any_lane(frame.binary("icmp ne", indices, same)), apart, together)
-        frame.label(together)
-        _add_at(frame, frame.at(buffer, first), frame.sum_of_lanes(amounts))
-        frame.jump(done)
-        frame.label(apart)
-        for lane in range(self.width):
-            _add_at(frame, frame.at(buffer, frame.lane(indices, lane)), frame.lane(amounts, lane))
-        frame.fall_into(done)
-
     # Leaving
 
     def _require(self, statement: Value, frame: Frame) -> Operand:
@@ -154,7 +106,7 @@ class _Emitter(Values):
         if self.unit.explains and facts:
             operands = [self.get(fact) for fact in facts]
             record, onward = frame.fresh("record"), frame.fresh("onward")
-            frame.branch(failed, record, onward)
+            frame.branch(failed, record, onward, rarely=True)
             frame.label(record)
             lane = frame.first_lane(broken) if broken.width else 0
             buffer = frame.load(PTR, self.field(frame, "facts"))
@@ -230,7 +182,9 @@ class _Emitter(Values):
         frame.branch(again, start, self.exits.pop())
         frame.label(done)
 
-    def _counted(self, frame: Frame, body: Block, count: Operand, step: int = 1, masked: bool = False) -> None:
+    def _counted(
+        self, frame: Frame, body: Block, count: Operand, step: int = 1, masked: bool = False, first: Operand = ZERO
+    ) -> None:
         start, done, inner = frame.fresh("loop"), frame.fresh("done"), Frame(self.unit, frame.mask)
         counter = self.prologue.alloca(I64, 1)
         index = inner.load(I64, counter)
@@ -241,8 +195,8 @@ class _Emitter(Values):
         following = inner.binary("add nsw", index, number(I64, step))
         inner.store(following, counter)
         inner.branch(inner.binary("icmp slt", following, count), start, self.exits.pop())
-        frame.store(ZERO, counter)
-        frame.branch(frame.binary("icmp sgt", count, ZERO), start, done)
+        frame.store(first, counter)
+        frame.branch(frame.binary("icmp sgt", count, first), start, done)
         frame.label(start)
         frame.lines += inner.lines
         frame.label(done)
@@ -263,6 +217,8 @@ class _Emitter(Values):
             inner = Frame(self.unit, numbers(I1, [lane < known for lane in range(width)]))
             self._body(body, inner, ZERO)
             frame.lines += inner.lines
+        elif known is not None and known >= _LONG and _is_deep(body):
+            self._counted(frame, body, count, width, masked=True, first=self._at_full_speed(frame, body, count))
         elif self.unit.target.cheap_masks:
             self._counted(frame, body, count, width, masked=True)
         else:
@@ -272,7 +228,30 @@ class _Emitter(Values):
             self._body(body, inner, whole)
             left = frame.binary("and", frame.binary("icmp slt", whole, count), frame.binary("icmp sgt", count, ZERO))
             self._branch(frame, left, inner)
-        sums, self.lane_sums = self.lane_sums, {}
-        for (buffer, index), (cell, element) in sums.items():
-            total = frame.sum_of_lanes(frame.load(element, cell, width))
-            _add_at(frame, self.address(buffer, index, statement.block), total)
+        self.finish_sums(body)
+
+    def _at_full_speed(self, frame: Frame, body: Block, count: Operand) -> Operand:
+        """Most rows, two vectors at a time so that their chains of arithmetic overlap. Returns how many it takes."""
+        narrow, statements = self.width, list(body.walk())
+        if not any(
+            s.code is Code.ALLOCATE or any(isinstance(a.type, Buffer) and a.form for a in s.args) for s in statements
+        ):
+            self.width *= 2  # A lane's own buffer is laid out for the usual width.
+        whole, self.multiplies_logs = frame.binary("and", count, number(I64, -self.width)), True
+        self._counted(frame, body, whole, self.width)
+        self.finish_sums(body)
+        self.width, self.multiplies_logs = narrow, False
+        return whole
+
+
+def _is_deep(body: Block) -> bool:
+    """Do its rows call for an inline exponential or logarithm?"""
+    pending, seen = list(body.walk()), set()
+    while pending:
+        value = pending.pop()
+        if value.code is Code.OP and value.form and (value.attr[0].lanes or value.attr[0].definition):
+            return True
+        fresh = [arg for arg in value.args if arg not in seen and body.encloses(arg.block)]
+        seen.update(fresh)
+        pending += fresh
+    return False

@@ -24,7 +24,7 @@ class Frame(Text):
         super().__init__(unit.module)
         self.mask = mask  # The lanes that hold rows; None if all do.
         self.known: dict[Value, Operand] = {}  # A consecutive value is known by its first lane.
-        self.spread: dict[Value, Operand] = {}
+        self.spread: dict[tuple[Value, int], Operand] = {}
 
 
 class Values:
@@ -63,11 +63,12 @@ class Values:
         if value.code is Code.CONSTANT and not scalar.text.startswith("%"):
             return number(scalar.element, value.attr, self.width)
         frame = self.frames[max(value.block, block.lanes.parent, key=lambda block: block.depth)]
-        if value not in frame.spread:
+        if (value, self.width) not in frame.spread:
             spread = frame.splat(scalar, self.width)
-            steps = numbers(I64, range(self.width))
-            frame.spread[value] = frame.binary("add", spread, steps) if value.form is Form.CONSECUTIVE else spread
-        return frame.spread[value]
+            if value.form is Form.CONSECUTIVE:
+                spread = frame.binary("add", spread, numbers(I64, range(self.width)))
+            frame.spread[value, self.width] = spread
+        return frame.spread[value, self.width]
 
     def _pure(self, value: Value, frame: Frame) -> Operand:
         element, attr = element_of(value.type), value.attr

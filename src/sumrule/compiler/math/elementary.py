@@ -35,7 +35,9 @@ asinh = _from_c("asinh", np.arcsinh, lambda out, x: (1.0 / hypot(x, 1.0),))
 acosh = _from_c("acosh", np.arccosh, lambda out, x: (1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0)),))
 atanh = _from_c("atanh", np.arctanh, lambda out, x: (1.0 / ((1.0 - x) * (1.0 + x)),))
 
-_log1p_of_fraction = Op("log1p_of_fraction", np.log1p, function="log1p", lanes=lanes.log1p_of_fraction)
+# Cheaper forms, for use inside the definitions of other ops.
+log1p_of_fraction = Op("log1p_of_fraction", np.log1p, function="log1p", lanes=lanes.log1p_of_fraction)
+_exp_of_negative = Op("exp_of_negative", np.exp, function="exp", lanes=lanes.exp_of_negative)
 
 
 def _power_in_lanes(x: Any, y: Any) -> Any:
@@ -66,7 +68,7 @@ def tanh(x: Any) -> Any:
 
 def _logistic_parts(x: Any) -> tuple[Any, Any]:
     """expit(-|x|) and expit(|x|), from the one exponential that ``softplus`` needs too."""
-    small = exp(-abs(x))
+    small = _exp_of_negative(-abs(x))
     large = 1.0 / (1.0 + small)
     return small * large, large
 
@@ -79,7 +81,7 @@ def expit(x: Any) -> Any:
 @special(lambda out, x: (expit(x),))
 def softplus(x: Any) -> Any:
     """log(1 + exp(x))."""
-    return where(x > 0.0, x, 0.0) + _log1p_of_fraction(exp(-abs(x)))
+    return where(x > 0.0, x, 0.0) + log1p_of_fraction(_exp_of_negative(-abs(x)))
 
 
 def log_expit(x: Any) -> Any:
@@ -103,7 +105,7 @@ def _logaddexp_partials(out: Any, a: Any, b: Any) -> tuple[Any, Any]:
 
 @special(_logaddexp_partials, np.logaddexp)
 def logaddexp(a: Any, b: Any) -> Any:
-    return where(a < b, b, a) + _log1p_of_fraction(exp(-abs(_gap(a, b))))
+    return where(a < b, b, a) + log1p_of_fraction(_exp_of_negative(-abs(_gap(a, b))))
 
 
 @special(lambda out, x: (-1.0 / expm1(-x),))

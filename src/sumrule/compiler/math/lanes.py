@@ -15,8 +15,17 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _ONE_BITS = 0x3FF0000000000000
 _TWO_52_BITS = 0x4330000000000000
 
-_EXP_SERIES = [1 / math.factorial(n) for n in range(2, 14)]
-_ATANH_SERIES = [2 / n for n in range(3, 21, 2)]
+# Chebyshev interpolants (mpmath.chebyfit) of (exp(r) - 1 - r) / r^2 for |r| < log(2) / 2, and of
+# (2 atanh(s) / s - 2) / s^2 in s^2 for |s| < 0.1716.
+_EXP_SERIES = (
+    0.5000000000000001, 0.16666666666666669, 0.04166666666662413, 0.008333333333330062, 0.0013888888917213717,
+    0.00019841269863053618, 2.4801521295954376e-05, 2.7557268459997064e-06, 2.7620088445409746e-07,
+    2.510038549551032e-08,
+)  # fmt: skip
+_ATANH_SERIES = (
+    0.666666666666667, 0.3999999999989931, 0.2857142862606338, 0.22222211120449298, 0.1818289017031397,
+    0.15331686868638428, 0.14616878919029822,
+)  # fmt: skip
 
 
 def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
@@ -35,13 +44,13 @@ def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 
 def _reduce(x: Any) -> tuple[Any, Any]:
     """``(k, p)`` with exp(x) = 2**k (1 + p)."""
-    k = ops.rint(x * (1 / LOG_2))
+    k = (x * (1 / LOG_2) + _ROUNDER) - _ROUNDER
     r = (x - k * _LOG_2_HIGH) - k * _LOG_2_LOW
     return k, (r * r) * polynomial(r, _EXP_SERIES) + r
 
 
 def _power_of_two(k: Any) -> Any:
-    """2**k for k from -1022 to 1023, rounded to a whole k."""
+    """2**k for k from -1022 to 1023, rounded to a whole k; 0 for -1023."""
     return ops.from_bits(ops.shift_left(ops.to_bits(k + (_ROUNDER + 1023)), 52))
 
 
@@ -55,6 +64,13 @@ def exp(x: Any) -> Any:
     half = ops.rint(0.5 * k)  # Two factors reach subnormal results and infinity.
     first = _power_of_two(half)
     return (p * first + first) * _power_of_two(k - half)
+
+
+def exp_of_negative(x: Any) -> Any:
+    """exp(x) for x up to 0. Results too small for a normal float are 0."""
+    k, p = _reduce(where(x < -709.0, -709.0, x))
+    scale = _power_of_two(k)
+    return p * scale + scale
 
 
 def expm1(x: Any) -> Any:
