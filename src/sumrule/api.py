@@ -51,7 +51,8 @@ def _check_model(model: object) -> None:
         return
     if inspect.isfunction(model):
         call = f"{model.__name__}({', '.join(inspect.signature(model).parameters)})"
-        hint = f"Mark it with @sr.model, and call it with its data: sr.infer({call})."
+        first = "Call" if hasattr(model, "__wrapped__") else "Mark it with @sr.model, and call"
+        hint = f"{first} it with its data: sr.infer({call})."
         raise ModelError(
             f"sr.infer needs a model bound to data, but got the function {model.__name__} itself.", hint=hint
         )
@@ -75,4 +76,4 @@ def _checked(name: str, value: Any) -> Any:
         return int(value)
     if name == "target_accept" and not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
         raise InferenceError(f"target_accept must lie between 0 and 1, as 0.9 does, but is {value!r:.60}.")
-    return value
+    return float(value) if name == "target_accept" else value

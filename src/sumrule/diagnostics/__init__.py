@@ -2,7 +2,7 @@
 
 from sumrule.diagnostics.columns import Convergence, Moments, convergence, moments
 from sumrule.diagnostics.trajectories import Trajectories, energy_fraction
-from sumrule.diagnostics.verdict import Diagnostics, Monitored, judge
+from sumrule.diagnostics.verdict import Diagnostics, Monitored, judge, screen
 
 __all__ = [
     "Convergence",
@@ -14,4 +14,5 @@ __all__ = [
     "energy_fraction",
     "judge",
     "moments",
+    "screen",
 ]

@@ -8,16 +8,19 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.diagnostics.mixing import Mixing, split
+from sumrule.diagnostics.ranks import exact_scores, near_scores, sorted_rows, standardised
 
 FEWEST_DRAWS = 4  # A chain, for each half to have a variance.
 _BLOCK_VALUES = 2**17
+_FEWEST_SCREENED = 1000  # Draws in all. With fewer, every rank matters.
+_R_HAT_MARGIN, _ESS_MARGIN = 0.85, 1.5
+_SCORE_OF_95 = 1.6448536
 _ROUNDING = 16 * np.finfo(float).eps
 
 
@@ -43,6 +46,12 @@ class Moments(NamedTuple):
 
 def convergence(variables: Sequence[Array]) -> list[Convergence]:
     return [Convergence(*table) for table in _tabulate(_convergence, variables, len(Convergence._fields))]
+
+
+def screened(variables: Sequence[Array], most_r_hat: float, least_ess: float) -> list[Convergence]:
+    """As ``convergence`` at a third of the cost, but only nearly right for elements that are far inside both limits."""
+    statistics = functools.partial(_screened, most_r_hat=most_r_hat, least_ess=least_ess)
+    return [Convergence(*table) for table in _tabulate(statistics, variables, len(Convergence._fields))]
 
 
 def moments(variables: Sequence[Array]) -> list[Moments]:
@@ -91,51 +100,48 @@ def _quantile(ordered: Array, probability: float) -> Array:
     return np.where(below == above, below, below + (position % 1) * (above - below))
 
 
-@functools.lru_cache(maxsize=4)
-def _normal_scores(count: int) -> Array:
-    """Blom's scores for the ranks 1, 1.5, 2, ..., ``count``: ties share their mean rank."""
-    levels = (1 + np.arange(count - 1) / 2 - 3 / 8) / (count + 1 / 4)
-    lower = np.array(list(map(NormalDist().inv_cdf, levels.tolist())))
-    return np.concatenate([lower, [0.0], -lower[::-1]])
-
-
-def _ranked(ordered: Array, places: Array) -> Array:
-    """The normal score of each value in sorted rows, put at its place in one flat array."""
-    count = ordered.shape[1]
-    table, scores = _normal_scores(count), np.empty(ordered.size)
-    scores[places] = table[::2]
-    same = np.zeros(ordered.shape, bool)
-    np.equal(ordered[:, 1:], ordered[:, :-1], out=same[:, :-1])
-    if len(ties := np.flatnonzero(same)):  # Each equals the next value.
-        starts = np.flatnonzero(np.diff(ties, prepend=-2) > 1)
-        lengths = np.diff(starts, append=len(ties))
-        first = ties[starts]
-        shared = table[2 * (first % count) + lengths]
-        scores[places.ravel()[ties]] = np.repeat(shared, lengths)
-        scores[places.ravel()[first + lengths]] = shared
-    return scores
+def _mixing(bulk: Array, folded: Array, tails: Sequence[Array], chains: int) -> Array:
+    """From rows of normal scores, of the scores of distances from the median, and of indicators of the tails."""
+    count = len(bulk)
+    shape = -1, chains, bulk.shape[1] // chains
+    series = Mixing(np.concatenate([bulk, *tails]).reshape(shape))
+    sizes = series.effective_size().reshape(-1, count)
+    r_hat = np.fmax(series.r_hat()[:count], Mixing(folded.reshape(shape)).r_hat())
+    return np.array([r_hat, sizes[0], sizes[1:].min(axis=0)])
 
 
 def _convergence(block: Array) -> Array:
     if block.shape[2] < FEWEST_DRAWS:
         return np.full((len(Convergence._fields), len(block)), np.nan)
-    halves = split(block)
-    rows = halves.reshape(len(block), -1)
-    starts = np.arange(0, rows.size, rows.shape[1])[:, None]
-    places = rows.argsort(axis=1) + starts
-    ordered = rows.take(places)
-    bulk = Mixing(_ranked(ordered, places).reshape(halves.shape))
+    rows = split(block).reshape(len(block), -1)
+    ordered, places = sorted_rows(rows)
+    bulk = exact_scores(ordered, places)
 
     middle = rows.shape[1] // 2
     distances = np.abs(ordered - (ordered[:, middle - 1, None] + ordered[:, middle, None]) / 2)
-    nearest = distances.argsort(axis=1, kind="stable") + starts  # Two runs, which this sort only has to merge.
-    folded = Mixing(_ranked(distances.take(nearest), places.take(nearest)).reshape(halves.shape))
+    nearest = distances.argsort(axis=1, kind="stable")  # Two runs, which this sort only has to merge.
+    nearest += np.arange(0, rows.size, rows.shape[1])[:, None]
+    folded = exact_scores(distances.take(nearest), places.take(nearest))
 
     if rows.size != block.size:
         ordered = np.sort(block.reshape(len(block), -1))
-    tails = [Mixing((halves <= _quantile(ordered, p)[:, None, None]).astype(float)) for p in (0.05, 0.95)]
-    ess_tail = np.minimum(*(tail.effective_size() for tail in tails))
-    return np.where(_varies(ordered), [np.fmax(bulk.r_hat(), folded.r_hat()), bulk.effective_size(), ess_tail], np.nan)
+    tails = [rows <= _quantile(ordered, p)[:, None] for p in (0.05, 0.95)]
+    return np.where(_varies(ordered), _mixing(bulk, folded, tails, 2 * block.shape[1]), np.nan)
+
+
+def _screened(block: Array, most_r_hat: float, least_ess: float) -> Array:
+    if block[0].size < _FEWEST_SCREENED or block.shape[2] < FEWEST_DRAWS:
+        return _convergence(block)
+    rows = standardised(split(block).reshape(len(block), -1))
+    bulk, fine = near_scores(rows)
+    median = np.take_along_axis(rows, np.abs(bulk).argmin(axis=1)[:, None], axis=1)
+    folded, fine_folded = near_scores(np.abs(rows - median))
+    table = _mixing(bulk, folded, [bulk <= -_SCORE_OF_95, bulk <= _SCORE_OF_95], 2 * block.shape[1])
+    clear = (table[0] - 1 < _R_HAT_MARGIN * (most_r_hat - 1)) & (table[1:].min(axis=0) > _ESS_MARGIN * least_ess)
+    clear &= fine & fine_folded & np.isfinite(block[..., block.shape[2] // 2]).all(axis=1)  # Splitting may drop it.
+    if not clear.all():
+        table[:, ~clear] = _convergence(block[~clear])
+    return table
 
 
 def _moments(block: Array) -> Array:
@@ -150,7 +156,8 @@ def _moments(block: Array) -> Array:
     sd = unit * np.sqrt(variance * count / np.float64(count - 1))
     if block.shape[2] < FEWEST_DRAWS:
         return np.array([mean, sd, *quantiles, np.nan * mean, np.nan * mean])
-    ess_mean, ess_squares = (Mixing(split(x.reshape(block.shape))).effective_size() for x in (scaled, squares))
+    both = Mixing(split(np.concatenate([scaled, squares]).reshape(-1, *block.shape[1:])))
+    ess_mean, ess_squares = both.effective_size().reshape(2, -1)
     variance_error = np.maximum(np.vecdot(squares, squares) / count - variance**2, 0) / ess_squares
     sd_error = unit * np.where(varies, np.sqrt(variance_error / variance) / 2, 0)  # By the delta method.
     return np.array([mean, sd, *quantiles, sd / np.sqrt(ess_mean), sd_error])

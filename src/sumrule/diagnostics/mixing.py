@@ -6,7 +6,7 @@ import numpy as np
 
 from sumrule.compiler.graph import Array
 
-_DIRECT_LAGS = (6, 14, 30)  # Most chains forget within a few draws, and so few dot products cost less than an FFT.
+_DIRECT_LAGS = (6, 14, 30, 62)  # Most chains forget within a few draws, and so few dot products cost less than an FFT.
 
 
 def split(draws: Array) -> Array:
@@ -21,7 +21,7 @@ class Mixing:
 
     def __init__(self, draws: Array) -> None:
         _, self.chains, self.length = draws.shape
-        means = draws @ np.full(self.length, 1 / self.length)
+        means = draws @ np.ones(self.length, draws.dtype) / self.length
         self.centred = draws - means[..., None]
         variance = self._autocovariance(self.centred, 0)
         self.within = variance * self.length / (self.length - 1)

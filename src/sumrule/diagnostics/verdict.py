@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from sumrule.compiler.graph import Array
-from sumrule.diagnostics.columns import FEWEST_DRAWS, Convergence
+from sumrule.diagnostics.columns import FEWEST_DRAWS, Convergence, screened
 from sumrule.diagnostics.trajectories import Trajectories
 
 _FALSE_ALARMS = 0.01  # The chance that some element of a healthy run crosses a limit.
@@ -65,6 +65,14 @@ def ess_limit(columns: int, chains: int) -> float:
     return 100 * min(chains, 4) * math.exp(-_ESS_NOISE * (_extreme(columns) - _extreme(1)))
 
 
+def screen(variables: Sequence[Array]) -> list[Convergence]:
+    """Enough of each variable's convergence for ``judge`` to reach its verdict on them all."""
+    if not (columns := sum(math.prod(draws.shape[2:]) for draws in variables)):
+        return screened(variables, 1, math.inf)
+    chains, length = variables[0].shape[:2]
+    return screened(variables, r_hat_limit(columns, chains, max(length, 2)), ess_limit(columns, chains))
+
+
 def judge(
     unknowns: Sequence[Monitored], trajectories: Trajectories | None = None, partial: bool = False
 ) -> Diagnostics:
@@ -75,7 +83,7 @@ def judge(
         problems.append("Sampling was interrupted, so every variable has fewer draws than asked for. Run it again.")
     if unknowns and length < FEWEST_DRAWS:
         names = _listed([unknown.name for unknown in unknowns])
-        problems.append(f"With {length} draws a chain, nothing can be checked of {names}. Ask for draws=1000.")
+        problems.append(f"With draws={length}, nothing can be checked of {names}. Ask for draws=1000.")
     elif unknowns:
         problems += _undefined(unknowns)
         problems += _unmixed(unknowns)
@@ -111,11 +119,11 @@ def _unmixed(unknowns: Sequence[Monitored]) -> Iterator[str]:
         yield (
             f"The {'chains' if chains > 1 else 'halves of the chain'} disagree on {names}: R-hat reaches {worst:.3f}, "
             f"over {most:.3f}. Run longer, with more warmup= and draws=; if that does not help, look for several "
-            "modes or for unknowns that the data cannot tell apart."
+            "modes, an improper prior, or unknowns that the data cannot tell apart."
         )
     if names := _culprits(unknowns, [np.where(size < least, 1 / size, 0) for size in sizes]):
         worst = min(np.fmin.reduce(size, None, initial=np.inf) for size in sizes)
-        enough = length * min(math.ceil(1.5 * least / worst), 10)
+        enough = max(length * min(math.ceil(1.5 * least / worst), 10), 1000)
         yield f"Too few draws of {names} are effective: as few as {worst:.0f}, under {least:.0f}. Try draws={enough}."
 
 

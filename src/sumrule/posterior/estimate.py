@@ -42,4 +42,5 @@ class Estimate:
 
     def __repr__(self) -> str:
         pair = np.frompyfunc(lambda value, error: f"{rounded(value, error)} +/- {rounded(error, error)}", 2, 1)
-        return np.array2string(np.asarray(pair(self.value, self.error)), separator=", ", formatter={"all": str})
+        with np.errstate(invalid="ignore"):  # Comparing a NaN sets the flag that NumPy reads after the loop.
+            return np.array2string(np.asarray(pair(self.value, self.error)), separator=", ", formatter={"all": str})

@@ -1,13 +1,13 @@
 """One variable of a posterior, or a part of one."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sumrule.compiler.graph import Array
-from sumrule.errors import DataError, did_you_mean
+from sumrule.errors import DataError, ModelError, did_you_mean
 from sumrule.models import Labels
 from sumrule.posterior.laws import Law
 from sumrule.posterior.variables import Variable
@@ -33,6 +33,14 @@ class Marginal:
         if self.shape:
             return f"<Marginal {self.name} of shape {self.shape}>"
         return f"<Marginal {self.name}: mean {self.mean():.4g}, sd {self.sd():.3g}>"
+
+    def _not_a_number(self, *_: object, **__: object) -> NoReturn:
+        name = self._variable.name
+        hint = f"Use .mean(), post.draws({name!r}), or a function of one draw: post.prob(lambda {name}: {name} > 0)."
+        raise ModelError(f"{self.name} is a distribution here, not a number or an array.", hint=hint)
+
+    __array__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = _not_a_number
+    __add__ = __sub__ = __mul__ = __truediv__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _not_a_number
 
     def _shaped(self, values: Array) -> Any:
         result = values.reshape(values.shape[:-1] + self.shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler.graph import Array
-from sumrule.diagnostics import Diagnostics, moments
+from sumrule.diagnostics import Diagnostics, moments, screen
 from sumrule.errors import InferenceError, ModelError, did_you_mean
 from sumrule.files import write_stan_csv
 from sumrule.models import Model
@@ -117,7 +117,7 @@ class Posterior:
         error = found.mcse_mean
         if (error == 0).any():
             # Another value may only not have been drawn; by the rule of succession its chance is about 1 / (n + 2).
-            mixing = source.convergence([site.name for site in source.model.unknowns])
+            mixing = screen(source.draws([site.name for site in source.model.unknowns]))
             sizes = [np.fmin.reduce(unknown.ess_bulk, None, initial=np.inf) for unknown in mixing]
             effective = min([values.shape[0] * values.shape[1], *sizes])
             error = np.where(error == 0, np.where(found.mean == 0, 1, np.abs(found.mean)) / (effective + 2), error)
@@ -136,12 +136,12 @@ class Posterior:
     def summary(self, *names: str) -> Summary:
         """The table of these variables; by default of all, except derived ones of over 1,000 elements."""
         source = self._source
-        variables = [source.variable(name) for name in names or source.names]
+        variables = list(dict.fromkeys(map(source.variable, names or source.names)))
         large = [v for v in variables if not names and not v.is_unknown and v.size > _LARGEST_UNASKED]
         shown = [variable for variable in variables if variable not in large]
         notes = [f"{v.name} has {v.size:,} elements, and is summarised only when named." for v in large]
-        tables = dict(zip(shown, source.tables([variable.name for variable in shown]), strict=True))
-        return Summary(tables, source.explain().partition("\n")[0], [*notes, *str(self.diagnostics).split("\n")])
+        title, verdict = source.explain().partition("\n")[0], str(self.diagnostics).split("\n")
+        return Summary(shown, source.tables, title, [*notes, *verdict])
 
     def __repr__(self) -> str:
         return repr(self.summary())

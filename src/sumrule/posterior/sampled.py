@@ -4,12 +4,14 @@ import functools
 from collections.abc import Mapping
 
 from sumrule.compiler.graph import Array
-from sumrule.diagnostics import Diagnostics, Monitored, Trajectories, judge
+from sumrule.diagnostics import Diagnostics, Monitored, Trajectories, judge, screen
 from sumrule.files import SamplerSettings
 from sumrule.inference.chains import Chains
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.source import Source
 from sumrule.rewrites import Problem
+
+_MOST_UNSCREENED = 60  # A summary shows so many rows, and would need their exact values anyway.
 
 
 class SampledSource(PointSource):
@@ -35,18 +37,23 @@ class SampledSource(PointSource):
 
     @functools.cached_property
     def diagnostics(self) -> Diagnostics:
+        if self.partial:  # It fails in any case, and whoever pressed Ctrl-C is waiting.
+            return judge([], partial=True)
+        if self._stream:
+            return Diagnostics(["These draws are from warm-up, not from the posterior. Use them only to study tuning."])
         if self.problem.removals:  # Exact redraws mix at least as well as what they are drawn from.
             return SampledSource(Problem.of(self.problem.model), self.chains).diagnostics
         run, names = self.chains, [site.name for site in self.model.unknowns]
+        found = screen(self.draws(names)) if self.model.dim > _MOST_UNSCREENED else self.convergence(names)
         unknowns = [
             Monitored(name, draws, mixing, self.variable(name).element_name, self._has_fixed_elements(name))
-            for name, draws, mixing in zip(names, self.draws(names), self.convergence(names), strict=True)
+            for name, draws, mixing in zip(names, self.draws(names), found, strict=True)
         ]
         divergent, depth, energy = (run.stats[name] for name in ("divergent", "depth", "energy"))
         trajectories = Trajectories(
             run.positions, self.model.coordinate_name, divergent, depth, energy, run.max_depth, run.target_accept
         )
-        return judge(unknowns, trajectories, self.partial)
+        return judge(unknowns, trajectories)
 
     def _has_fixed_elements(self, name: str) -> bool:
         """Fewer free numbers than elements, all of which move, leave any constant element to the constraint."""

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -94,10 +95,15 @@ class Source(abc.ABC):
         lower, upper = (np.broadcast_to(limit, variable.shape).ravel() for limit in variable.limits)
         return Empirical(draws.reshape(self.shape[0] * self.shape[1], variable.size), lower, upper)
 
-    def tables(self, names: Sequence[str]) -> list[dict[str, Array]]:
-        """For each variable, the summary's statistics of its elements."""
-        pairs = zip(moments(self.draws(names)), self.convergence(names), strict=True)
-        return [location._asdict() | mixing._asdict() for location, mixing in pairs]
+    def tables(self, names: Sequence[str], first: int | None = None) -> list[dict[str, Array]]:
+        """For each variable, the summary's statistics of its elements: at least of the ``first``, or else of all."""
+        draws = self.draws(names)
+        if first is None or all(self.variable(name).size <= first for name in names):
+            found = self.convergence(names)
+        else:
+            draws = [x.reshape(*self.shape, math.prod(x.shape[2:]))[..., :first] for x in draws]
+            found = convergence(draws)
+        return [location._asdict() | mixing._asdict() for location, mixing in zip(moments(draws), found, strict=True)]
 
     def extended(self, variable: Variable, draws: Array) -> Self:
         """A copy with one more variable."""

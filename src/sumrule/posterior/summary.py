@@ -5,7 +5,7 @@ import math
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sumrule.compiler.graph import Array
@@ -20,6 +20,9 @@ _MOST_ROWS = 60
 _FEWEST_ROWS_EACH = 4
 _NARROWEST_NAME = 12
 
+Table = Mapping[str, Array]
+Tabulate = Callable[[Sequence[str], int | None], Sequence[Table]]  # As ``Source.tables``.
+
 
 class _Line(NamedTuple):
     name: str
@@ -27,17 +30,22 @@ class _Line(NamedTuple):
 
 
 class Summary(Mapping[str, dict[str, float]]):
-    """Statistics by element: ``summary["a[Hennepin]"]["mean"]``. What is undefined is NaN."""
+    """Statistics by element: ``summary["a[Hennepin]"]["mean"]``. What is undefined is NaN.
 
-    def __init__(self, tables: Mapping[Variable, Mapping[str, Array]], title: str, notes: Sequence[str]) -> None:
-        self._tables, self._title, self._notes = tables, title, notes
+    Printing computes only the rows that it shows.
+    """
+
+    def __init__(self, variables: Sequence[Variable], tabulate: Tabulate, title: str, notes: Sequence[str]) -> None:
+        self._variables, self._title, self._notes = variables, title, notes
+        names = [variable.name for variable in variables]
+        self._tables = functools.cache(lambda first: dict(zip(variables, tabulate(names, first), strict=True)))
 
     @functools.cached_property
     def _places(self) -> dict[str, tuple[Variable, int]]:
-        return {name: (v, position) for v in self._tables for position, name in enumerate(v.element_names())}
+        return {name: (v, position) for v in self._variables for position, name in enumerate(v.element_names())}
 
-    def _row(self, variable: Variable, position: int) -> dict[str, float]:
-        return {statistic: float(values.flat[position]) for statistic, values in self._tables[variable].items()}
+    def _row(self, variable: Variable, position: int, first: int | None = None) -> dict[str, float]:
+        return {statistic: float(values.flat[position]) for statistic, values in self._tables(first)[variable].items()}
 
     def __getitem__(self, name: str) -> dict[str, float]:
         if name not in self._places:
@@ -61,15 +69,16 @@ class Summary(Mapping[str, dict[str, float]]):
 
     def _lines(self, most_rows: float) -> Iterator[_Line]:
         """Long variables are cut to one length, the greatest at which the table fits."""
-        sizes = [variable.size for variable in self._tables]
+        sizes = [variable.size for variable in self._variables]
         each = max(sizes, default=0)
         if sum(sizes) > most_rows:
             fitting = (n for n in range(int(most_rows), 0, -1) if sum(min(size, n) for size in sizes) <= most_rows)
             each = max(next(fitting, 0), _FEWEST_ROWS_EACH)
-        for variable in self._tables:
+        first = each if each < max(sizes, default=0) else None
+        for variable in self._variables:
             shown = variable.size if variable.size <= each else each - 1
             for position in range(shown):
-                yield _Line(_printable(variable.element_name(position)), _cells(self._row(variable, position)))
+                yield _Line(_printable(variable.element_name(position)), _cells(self._row(variable, position, first)))
             if shown < variable.size:
                 yield _Line(f"... {variable.size - shown:,} more of {_printable(variable.name)}", {})
 
