@@ -9,7 +9,16 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.distributions import Distribution
-from sumrule.frontend.stan.library import arithmetic, containers, densities, products, reductions, scalars  # noqa: F401
+from sumrule.frontend.stan.library import (  # noqa: F401
+    arithmetic,
+    containers,
+    covariances,
+    densities,
+    markov,
+    products,
+    reductions,
+    scalars,
+)
 from sumrule.frontend.stan.library.checks import truth
 from sumrule.frontend.stan.library.registry import IMPLEMENTATIONS, Call, Context, Value, builtin, each_leaf
 from sumrule.frontend.stan.types import Type

@@ -46,10 +46,10 @@ def _mean(call: Call, x: Node) -> Any:
 @builtin("variance sd")
 def _spread(call: Call, x: Node) -> Any:
     variance = graph.total(ops.square(x - _mean(call, x))) / ops.maximum(x.size - 1, 1)
-    return variance if call.name == "variance" else _root(variance)
+    return variance if call.name == "variance" else root(variance)
 
 
-def _root(x: Node) -> Any:
+def root(x: Node) -> Any:
     """A square root whose slope at 0 is taken to be 0."""
     return where(ops.equal(x, 0.0), 0.0, ops.sqrt(x))
 
@@ -57,7 +57,7 @@ def _root(x: Node) -> Any:
 @builtin("squared_distance distance")
 def _distance(call: Call, a: Node, b: Node) -> Any:
     squared = graph.total(ops.square(ops.subtract(*matched(call, a, b))))
-    return _root(squared) if call.name == "distance" else squared
+    return root(squared) if call.name == "distance" else squared
 
 
 @builtin("log_sum_exp")

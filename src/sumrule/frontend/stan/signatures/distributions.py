@@ -23,6 +23,7 @@ _UNIVARIATE = {
     "loglogistic": ("reals, reals, reals", "cdf rng"),
     "exp_mod_normal pareto_type_2 skew_double_exponential skew_normal student_t": ("reals, reals, reals, reals", _ALL),
 }
+UNIVARIATE = " ".join(_UNIVARIATE)
 
 
 def _wiener(*counts: int) -> str:
