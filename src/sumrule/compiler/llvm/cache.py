@@ -1,35 +1,47 @@
-"""Object code on disk, by key. A file is replaced whole and carries a checksum; any fault is only a miss."""
+"""Object code and parser tables on disk. A file is replaced whole and carries a checksum; any fault is only a miss."""
 
 import contextlib
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
 
 MOST_FILES = 2000
+_KEY_LENGTH = 40
 
 
 def folder() -> Path:
     return Path(os.environ.get("SUMRULE_CACHE") or platformdirs.user_cache_dir("sumrule"))
 
 
+def fetch(description: str, make: Callable[[], bytes]) -> bytes:
+    """What ``make`` gives, or gave in any process for this description of all that it depends on."""
+    key = hashlib.sha256(description.encode()).hexdigest()[:_KEY_LENGTH]
+    if (content := _read(key)) is None:
+        content = make()
+        _write(key, content)
+    return content
+
+
 def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
-def read(key: str) -> bytes | None:
+def _read(key: str) -> bytes | None:
     try:
         with open(folder() / f"{key}.o", "rb") as file:
-            owner, checksum, code = os.fstat(file.fileno()).st_uid, file.read(32), file.read()
+            status, checksum, code = os.fstat(file.fileno()), file.read(32), file.read()
     except OSError:
         return None
-    own = not hasattr(os, "geteuid") or owner == os.geteuid()  # Never run what another user wrote.
-    return code if own and checksum == _checksum(key, code) else None
+    # Never run what another user could have written.
+    private = not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+    return code if private and checksum == _checksum(key, code) else None
 
 
-def write(key: str, code: bytes) -> None:
+def _write(key: str, code: bytes) -> None:
     draft = folder() / f"{key}.{os.getpid()}.{threading.get_ident()}.o"
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,10 +52,10 @@ def write(key: str, code: bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
         if key.startswith("0"):  # One write in sixteen pays for the listing.
-            _prune(len(key))
+            _prune()
 
 
-def _prune(key_length: int) -> None:
-    files = sorted(folder().glob("[0-9a-f]" * key_length + "*.o"), key=lambda path: path.stat().st_mtime)
+def _prune() -> None:
+    files = sorted(folder().glob("[0-9a-f]" * _KEY_LENGTH + "*.o"), key=lambda path: path.stat().st_mtime)
     for path in files[:-MOST_FILES]:
         path.unlink()

@@ -1,7 +1,6 @@
 """Turns LLVM assembly into object code, and object code into functions of this process."""
 
 import functools
-import hashlib
 import itertools
 import threading
 from collections.abc import Mapping
@@ -49,11 +48,7 @@ def _session() -> Any:
 
 def link(assembly: str, target: Target, imports: Mapping[str, int]) -> Any:
     """Compile, or fetch from the cache, and load. The result maps ENTRY to its address, and owns the code."""
-    key = hashlib.sha256(f"{llvm.llvm_version_info} {target}\n{assembly}".encode()).hexdigest()[:40]
-    code = cache.read(key)
-    if code is None:
-        code = object_code(assembly, target)
-        cache.write(key, code)
+    code = cache.fetch(f"{llvm.llvm_version_info} {target}\n{assembly}", lambda: object_code(assembly, target))
     with _lock:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
         for name, address in imports.items():

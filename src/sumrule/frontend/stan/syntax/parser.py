@@ -1,12 +1,13 @@
 """Parses a Stan program with Lark's LALR parser."""
 
-import os
+import io
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sumrule.compiler.llvm.cache import fetch
 from sumrule.errors import ModelError, Span
 from sumrule.frontend.stan.syntax.builder import ProgramBuilder
 from sumrule.frontend.stan.syntax.lexer import TERMINAL_OF, Lexer, Token
@@ -50,12 +51,15 @@ def _terminals() -> dict[str, str]:
 
 @cache
 def _parser() -> "Lark":
-    import platformdirs
-    from lark import Lark
+    import lark
 
-    # Lark pickles its tables, so they are kept in the user's own folder and never in the shared temporary one.
-    folder = Path(os.environ.get("SUMRULE_CACHE") or platformdirs.user_cache_dir("sumrule"))
-    with suppress(OSError):  # Lark carries on without a cache that it cannot write.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     grammar = Path(__file__).with_name("stan.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=ProgramBuilder(), cache=str(folder / "stan.lalr"))
+
+    def tables() -> bytes:
+        file = io.BytesIO()
+        lark.Lark(grammar, parser="lalr", lexer="basic", transformer=ProgramBuilder()).save(file)
+        return file.getvalue()
+
+    # The tables are a pickle, which names the builder's class. Lark's own cache would load one that anybody wrote.
+    description = f"{lark.__version__} {sys.version} {ProgramBuilder}\n{grammar}"
+    return lark.Lark.load(io.BytesIO(fetch(description, tables)))
