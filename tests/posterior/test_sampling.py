@@ -68,6 +68,7 @@ def test_a_funnel_warns_and_names_its_neck():
         (lambda: coin([*TOSSES, 2]), sr.DataError, r"tosses\[10\] is 2"),
         (lambda: coin([1, 0.5]), sr.DataError, r"tosses\[1\] is 0.5"),
         (lambda: line(x=[0.1, np.nan, 0.6], y=LINE["y"]), sr.DataError, r"x\[1\] is missing"),
+        (lambda: line(x=["0.1", "n.a.", "0.6"], y=LINE["y"]), sr.DataError, r"x\[1\] is 'n.a.'"),
     ],
 )
 def test_bad_data_is_named_with_its_line(make, error, message):
@@ -89,6 +90,32 @@ def test_bad_data_is_named_with_its_line(make, error, message):
 def test_bad_options(options, message):
     with pytest.raises(sr.InferenceError, match=message):
         sr.infer(coin(TOSSES), **{"method": "nuts", **options})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_no_starting_point_the_observation_that_never_fits_is_named(seed):
+    @sr.model
+    def bounded(y):
+        sr.sample("y", sr.Uniform(0, sr.sample("top", sr.Uniform(0, 1))), observed=y)
+
+    with pytest.raises(sr.ModelError, match=r"y\[1\] is -inf. Its value is 2"):
+        sr.infer(bounded([0.6, 2.0]), "nuts", seed=seed, rewrite=False)
+
+
+def test_a_bad_init_is_not_blamed_on_the_data():
+    with pytest.raises(sr.DataError, match=r"(?s)theta is 2.*init="):
+        sr.infer(coin(TOSSES), **AS_WRITTEN, init={"theta": 2})
+
+
+def test_a_constant_of_the_constraint_raises_no_alarm():
+    @sr.model
+    def correlations():
+        factor = sr.sample("factor", sr.LKJCholesky(2, 3.0))
+        sr.track("matrix", factor @ factor.T)
+
+    post = sr.infer(correlations(), **AS_WRITTEN, target_accept=0.95)
+    assert post.diagnostics.ok
+    assert post.summary("matrix").to_text().count("constant") == 2
 
 
 def test_a_model_without_its_data():

@@ -28,9 +28,11 @@ class DataFile(NamedTuple):
 
 
 def load_model(target: str, data: DataFile | None) -> Model:
-    """``target`` is ``FILE.py``, ``FILE.py:function`` or ``FILE.stan``."""
+    """``target`` is ``FILE.py`` or ``FILE.py:function``."""
     file, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
     path = Path(file)
+    if path.suffix == ".stan":
+        raise ModelError("This version of sumrule cannot fit a Stan program.", hint=f"Try: sumrule check {path}")
     if path.suffix != ".py":
         raise ModelError(f"Cannot tell the language of {path} from its name.", hint="Models end in .py or .stan.")
     return _bound(_model_function(_run(path), path, function), data)

@@ -39,6 +39,12 @@ def _method(name: str) -> str:
     return name
 
 
+def _share(value: float) -> float:
+    if not 0 < value < 1:
+        raise typer.BadParameter(f"{value} is not between 0 and 1, as 0.9 is.")
+    return value
+
+
 @app.callback()
 def _common(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
@@ -51,14 +57,14 @@ def _common(
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.py, FILE.py:function or FILE.stan.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.py or FILE.py:function.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A table, JSON or an R dump.")] = None,
     method: Annotated[str, typer.Option(callback=_method, help=f"One of {', '.join(METHODS)}.")] = "auto",
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")] = None,
     chains: Annotated[int, typer.Option(min=1, metavar="N")] = 4,
     draws: Annotated[int, typer.Option(min=1, metavar="N", help="In each chain.")] = 1000,
     warmup: Annotated[int | None, typer.Option(min=0, metavar="N", help="Draws of tuning in each chain.")] = None,
-    target_accept: Annotated[float, typer.Option(min=0, max=1, metavar="P", help="Higher takes smaller steps.")] = 0.8,
+    target_accept: Annotated[float, typer.Option(callback=_share, metavar="P", help="Higher: smaller steps.")] = 0.8,
     max_depth: Annotated[int, typer.Option(min=1, metavar="N", help="A draw takes under 2^N steps.")] = 10,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Stan CSV, one file a chain.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler.kernel import Floats
-from sumrule.errors import InferenceError
+from sumrule.errors import DataError, InferenceError
 from sumrule.models import Model
 
 Init = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 # Far in a tail a chain can freeze, and the best of very many points would leave all chains in one mode.
 _CANDIDATES = 8
+_COMPARED = 16
 _RADII = [2.0] * 100 + [0.5, 0.1, 5.0, 10.0, 20.0] * 40 + [0.0]
 
 
@@ -27,12 +28,20 @@ def starting_points(model: Model, init: Init, rngs: Sequence["np.random.Generato
     return points
 
 
+def _with_init(model: Model, values: Mapping[str, Any], others: Floats) -> Floats:
+    try:
+        return model.unconstrain(values, others)
+    except DataError as error:
+        error.hint = "Correct the value in init=, or leave it out and one is drawn."
+        raise
+
+
 def _best_start(model: Model, values: Mapping[str, Any], rng: "np.random.Generator", spare: Floats | None) -> Floats:
-    finite, first = [], None
+    finite, tried = [], []
     for radius in _RADII:
         point = rng.uniform(-radius, radius, model.dim)
-        point = model.unconstrain(values, point) if values else point
-        first = point if first is None else first
+        point = _with_init(model, values, point) if values else point
+        tried.append(point)
         height, gradient = model.density(point)
         if np.isfinite(height) and np.isfinite(gradient).all():
             finite.append((height, point))
@@ -42,7 +51,8 @@ def _best_start(model: Model, values: Mapping[str, Any], rng: "np.random.Generat
         return max(finite, key=lambda pair: pair[0])[1]
     if spare is not None:
         return spare
-    error = model.explain_failure(first)
-    error.message = f"No starting point has a finite log density and gradient. At the first one tried:\n{error.message}"
+    # Where least is wrong, what is left is most likely what no point could mend.
+    error = model.explain_failure(min(tried[:_COMPARED], key=model.count_faults))
+    error.message = f"No starting point has a finite log density and gradient. At the best one tried:\n{error.message}"
     error.hint = error.hint or "Give each unknown a prior that keeps it where the model is valid, or pass init=."
     raise error

@@ -108,6 +108,14 @@ class Model:
         """The log density at the free numbers ``q``, log Jacobian included, and its gradient."""
         return self.density(self._layout.checked(q))
 
+    def count_faults(self, q: Any) -> float:
+        """How many elements of the terms are not finite at ``q``; infinity if a broken rule stops the count."""
+        try:
+            terms = graph.evaluate(self._layout.of_q([term for _, term in self.terms]), {self._layout.q: q})
+        except SumruleError:
+            return math.inf
+        return sum(int(np.count_nonzero(~np.isfinite(term))) for term in terms)
+
     def explain_failure(self, q: Any) -> SumruleError:
         """The error to raise because the log density or its gradient is not finite at ``q``."""
         self._refuse_discrete_unknowns()

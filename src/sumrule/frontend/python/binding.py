@@ -28,6 +28,7 @@ def model(function: Callable[Arguments, Any]) -> Callable[Arguments, Model]:
             raise ModelError(f"The model {bind.__name__} was called inside another.", graph.current_span(), hint)
         call = _traced_call(function, bind.__name__, args, keywords)
         with record() as recording:
+            recording.arguments = call.arguments
             try:
                 function(*call.args, **call.kwargs)
             except ValueError as error:  # NumPy wraps our error when an unknown is stored in one of its arrays.

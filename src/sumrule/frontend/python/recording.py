@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
@@ -46,6 +46,7 @@ class Loop(NamedTuple):
 class Recording:
     entries: dict[str, Entry] = field(default_factory=dict)
     loops: list[Loop] = field(default_factory=list)  # The scans that are being traced, outermost first.
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # As the function got them, to name one in an error.
 
     @property
     def lengths(self) -> tuple[int, ...]:

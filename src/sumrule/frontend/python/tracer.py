@@ -14,9 +14,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Handle, Node
 from sumrule.compiler.ops import NUMPY_TYPES
-from sumrule.errors import ModelError, did_you_mean
+from sumrule.errors import DataError, ModelError, did_you_mean, element
 from sumrule.frontend.python.numpy_api import FUNCTIONS, NotTracedError, build, build_ufunc
 from sumrule.frontend.python.numpy_api.table import plain
+from sumrule.frontend.python.recording import active_recording
 
 _AS_CONDITION = (
     "Write np.where(condition, a, b) for if and else, &, | and ~ for and, or and not, "
@@ -50,6 +51,19 @@ def wrap(result: Any) -> Any:
 
 def _is_text(x: Any) -> bool:
     return isinstance(x, str) or getattr(getattr(x, "dtype", None), "kind", "") in ("U", "S", "O")
+
+
+def _refuse_words(operand: Any) -> None:
+    """One stray word turns a whole column of a file into text, so the error names that word."""
+    recording = active_recording()
+    names = [name for name, value in recording.arguments.items() if value is operand] if recording else []
+    for index, item in np.ndenumerate(np.asarray(operand, object)) if names else ():
+        try:
+            float(item if isinstance(item, str) else 0)
+        except ValueError:
+            message = f"{element(names[0], index)} is {item!r:.60}, but the model uses it as a number."
+            hint = "Correct the data, or if these are labels, number them with sr.factor."
+            raise DataError(message, graph.current_span(), hint) from None
 
 
 def _compute(function: Any, name: str, args: Sequence[Any], options: Mapping[str, Any], fault: Exception) -> Any:
@@ -95,7 +109,9 @@ class Operand(Handle, NDArrayOperatorsMixin):
             if method != "at" and any(arg is None for arg in args):
                 message = f"One operand of {ufunc.__name__} is None."
                 raise ModelError(message, graph.current_span(), "Was an argument of the model left out?")
-            if any(map(_is_text, args)):
+            if texts := list(filter(_is_text, args)):
+                if ufunc not in (np.equal, np.not_equal):
+                    _refuse_words(texts[0])
                 raise NotTracedError("text")
             result = build_ufunc(ufunc.__name__, method, args, {k: v for k, v in options.items() if k != "out"})
             if isinstance(target, np.ndarray) and not result.free:
