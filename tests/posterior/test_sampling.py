@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from worked_models import LINE, MEASUREMENTS, TOSSES, coin, line, own_skill, unknown_mean
 
@@ -100,6 +101,15 @@ def test_with_no_starting_point_the_observation_that_never_fits_is_named(seed):
 
     with pytest.raises(sr.ModelError, match=r"y\[1\] is -inf. Its value is 2"):
         sr.infer(bounded([0.6, 2.0]), "nuts", seed=seed, rewrite=False)
+
+
+def test_a_stray_word_in_a_tables_column_is_named():
+    @sr.model
+    def slope(table):
+        sr.sample("y", sr.Normal(sr.sample("b", sr.Normal(0, 1)) * table["x"], 1), observed=table["y"])
+
+    with pytest.raises(sr.DataError, match=r"x\[1\] is '-'"):
+        slope(pandas.DataFrame({"x": ["1", "-"], "y": [1, 2]}))
 
 
 def test_a_bad_init_is_not_blamed_on_the_data():

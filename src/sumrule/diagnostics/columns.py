@@ -7,6 +7,7 @@ What is undefined is NaN: for too few draws, for draws that are not finite, and 
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from sumrule.diagnostics.ranks import exact_scores, near_scores, sorted_rows, st
 
 FEWEST_DRAWS = 4  # A chain, for each half to have a variance.
 _BLOCK_VALUES = 2**17
+_BLOCKS_A_THREAD, _MOST_THREADS = 8, 8
 _FEWEST_SCREENED = 1000  # Draws in all. With fewer, every rank matters.
 _R_HAT_MARGIN, _ESS_MARGIN = 0.85, 1.5
 _SCORE_OF_95 = 1.6448536
@@ -61,30 +63,42 @@ def moments(variables: Sequence[Array]) -> list[Moments]:
 def _tabulate(statistics: Callable[[Array], Array], variables: Sequence[Array], count: int) -> list[Array]:
     """For each variable, ``count`` statistics of every element, in the shape (count, ...)."""
     sizes = [math.prod(draws.shape[2:]) for draws in variables]
-    with np.errstate(all="ignore"):
-        parts = [statistics(block) for block in _blocks([draws for draws in variables if draws.size])]
+    blocks = list(_blocks([draws for draws in variables if draws.size]))
+
+    def of_block(pieces: Sequence[Array]) -> Array:
+        with np.errstate(all="ignore"):
+            return statistics(_joined(pieces))
+
+    if (threads := min(len(blocks) // _BLOCKS_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)) > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads) as pool:
+            parts = list(pool.map(of_block, blocks))
+    else:
+        parts = list(map(of_block, blocks))
     table = np.concatenate(parts, axis=1) if parts else np.full((count, sum(sizes)), np.nan)
     places = zip(variables, sizes, itertools.accumulate(sizes), strict=True)
     return [table[:, end - size : end].reshape(count, *draws.shape[2:]) for draws, size, end in places]
 
 
-def _blocks(variables: Sequence[Array]) -> Iterator[Array]:
-    """All elements in order, as dense (column, chain, draw) arrays. Small variables share a block."""
+def _blocks(variables: Sequence[Array]) -> Iterator[list[Array]]:
+    """All elements in order, as (chain, draw, column) pieces. Small variables share a block."""
     waiting: list[Array] = []
     for draws in variables:
         chains, length = draws.shape[:2]
         columns, width = draws.reshape(chains, length, -1), max(1, _BLOCK_VALUES // (chains * length))
         for start in range(0, columns.shape[2], width):
-            # Copied before it is transposed, so that the strided reads stay in the cache.
-            waiting.append(np.ascontiguousarray(columns[..., start : start + width], float).transpose(2, 0, 1))
-            if sum(map(len, waiting)) >= width:
-                yield _joined(waiting)
+            waiting.append(columns[..., start : start + width])
+            if sum(piece.shape[2] for piece in waiting) >= width:
+                yield waiting
                 waiting = []
     if waiting:
-        yield _joined(waiting)
+        yield waiting
 
 
-def _joined(parts: Sequence[Array]) -> Array:
+def _joined(pieces: Sequence[Array]) -> Array:
+    """One dense (column, chain, draw) array. Copying before transposing keeps the strided reads in the cache."""
+    parts = [np.ascontiguousarray(piece, float).transpose(2, 0, 1) for piece in pieces]
     return np.concatenate(parts, out=np.empty((sum(map(len, parts)), *parts[0].shape[1:])))
 
 

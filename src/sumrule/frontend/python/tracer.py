@@ -56,12 +56,13 @@ def _is_text(x: Any) -> bool:
 def _refuse_words(operand: Any) -> None:
     """One stray word turns a whole column of a file into text, so the error names that word."""
     recording = active_recording()
-    names = [name for name, value in recording.arguments.items() if value is operand] if recording else []
-    for index, item in np.ndenumerate(np.asarray(operand, object)) if names else ():
+    names = (name for name, value in (recording.arguments if recording else {}).items() if value is operand)
+    name = next(names, getattr(operand, "name", None) or "The operand")
+    for index, item in np.ndenumerate(np.asarray(operand, object)):
         try:
             float(item if isinstance(item, str) else 0)
         except ValueError:
-            message = f"{element(names[0], index)} is {item!r:.60}, but the model uses it as a number."
+            message = f"{element(name, index)} is {item!r:.60}, but the model uses it as a number."
             hint = "Correct the data, or if these are labels, number them with sr.factor."
             raise DataError(message, graph.current_span(), hint) from None
 

@@ -112,4 +112,4 @@ def _storage(chains: int, draws: int, width: int) -> Floats:
 
 
 def _named(stats: Floats) -> dict[str, Any]:
-    return {name: stats[..., k].astype(_STAT_TYPES.get(name, np.float64)) for k, name in enumerate(STATS)}
+    return {name: stats[..., k].astype(_STAT_TYPES.get(name, np.float64), copy=False) for k, name in enumerate(STATS)}
