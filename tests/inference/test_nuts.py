@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from monte_carlo import within_error
 from scipy import stats
 
 import sumrule as sr
@@ -31,12 +32,6 @@ def correlated(precision):
     sr.add_log_density("normal", -0.5 * x @ precision @ x)
 
 
-def within_error(values, truth):
-    """Is the mean of (chain, draw) values within five standard errors, by batch means?"""
-    means = values.reshape(40, -1).mean(axis=1)
-    return abs(means.mean() - truth) < 5 * means.std(ddof=1) / np.sqrt(40)
-
-
 @pytest.mark.parametrize("width", WIDTHS)
 def test_scales_over_twelve_orders_of_magnitude(width):
     scales = np.geomspace(1e-6, 1e6, 11)
@@ -61,10 +56,15 @@ def test_covariance_of_a_correlated_normal():
     assert all(within_error(x[..., i] * x[..., j], covariance[i, j]) for i in range(6) for j in range(i + 1))
 
 
-@pytest.mark.parametrize("target", [0.6, 0.95])
+@pytest.mark.parametrize("target", [0.75, 0.95])
 def test_the_step_size_meets_its_target(target):
     run = sample(scaled(np.ones(30)), seed=4, target_accept=target)
     assert run.stats["acceptance"].mean() == pytest.approx(target, abs=0.06)
+
+
+def test_a_low_target_stops_short_of_steps_that_break_trajectories():
+    low, usual = (sample(scaled(np.ones(30)), seed=4, target_accept=target).stats for target in (0.5, 0.8))
+    assert 0.5 < low["acceptance"].mean() < usual["acceptance"].mean() and not low["divergent"].any()
 
 
 def test_draws_do_not_depend_on_the_thread_count():
@@ -75,7 +75,7 @@ def test_draws_do_not_depend_on_the_thread_count():
 def test_machine_code_agrees_with_the_kernels_run_as_python():
     density, results = skewed().density, []
     for native in (True, False):
-        runner = Runner(density, np.array([0.3, -0.4]), np.random.default_rng(6), 10, 0.8, 10)
+        runner = Runner(density, np.array([0.3, -0.4]), np.random.default_rng(6), True, 0.8, 10)
         positions = np.zeros(24)
         runner.write_to(positions, np.zeros(12 * len(STATS)), np.zeros(24))
         runner.until = 12

@@ -11,6 +11,7 @@ from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.evaluate import HOOKS
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Kernel, differentiate
+from sumrule.compiler.kernel.cost import instruction_count
 from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
 from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
 from sumrule.compiler.program import Program
@@ -29,15 +30,19 @@ def _storage(node: Node) -> type:
 
 
 class Density:
-    """A log density with its gradient. ``program`` has the signature ``(position, gradient) -> value``."""
+    """A log density with its gradient. ``program`` has the signature ``(position, gradient) -> value``.
 
-    def __init__(self, position: Node, log_density: Node) -> None:
+    Other variables are ``settings``: dense arrays of floats, which may be changed in place between calls.
+    """
+
+    def __init__(self, position: Node, log_density: Node, settings: Mapping[Node, Array] | None = None) -> None:
         self.dim: int = position.size
         self.log_density = log_density
         builder = Builder("log_density", FLOAT)
         point, gradient = _parameter(builder, position, frozen=True), _parameter(builder, position, frozen=False)
         gradient.fill(Scalars(builder, (), FLOAT, [0.0]))
-        (value,) = lower(builder, [log_density], {position: point})
+        given = {node: Stored(builder.data(x), node.shape, FLOAT) for node, x in (settings or {}).items()}
+        (value,) = lower(builder, [log_density], {position: point, **given})
         differentiate(builder, {point.buffer: gradient.buffer}, value.at())
         builder.finish(value.at())
         self.program = Program(builder.function, explains=False)
@@ -55,6 +60,18 @@ class Density:
         if status < 0:
             raise self.broken_rule(position) or SumruleError("The run was stopped.")
         return value, np.full(self.dim, np.nan) if status else gradient
+
+    def at_rows(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The values and gradients at positions of shape ``(..., dim)``."""
+        values, gradients = np.empty(positions.shape[:-1]), np.empty(positions.shape)
+        for index in np.ndindex(values.shape):
+            values[index], gradients[index] = self(positions[index])
+        return values, gradients
+
+    @functools.cached_property
+    def cost(self) -> float:
+        """About how many instructions a call runs."""
+        return instruction_count(self.program.function)
 
     @functools.cached_property
     def _explaining(self) -> Program:

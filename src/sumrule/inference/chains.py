@@ -19,3 +19,4 @@ class Chains:
     gradients: int  # Over all chains, warm-up included.
     inverse_metric: Floats  # (chain, coordinate): its diagonal.
     seconds: tuple[float, float]  # Warm-up and sampling.
+    notes: tuple[str, ...] = ()  # What was done beyond plain sampling, in words.

@@ -69,7 +69,7 @@ def _next(waiting: "collections.deque[Job]") -> Job | None:
 
 
 @contextlib.contextmanager
-def progress_bar(shown: bool, total: int, state: Callable[[], tuple[int, str]]) -> Iterator[Callable[[], None]]:
+def progress_bar(shown: bool, total: int, state: Callable[[], tuple[float, str]]) -> Iterator[Callable[[], None]]:
     """Yields a function that redraws the bar from ``state``: the count so far, and what is being done."""
     began = time.monotonic()
     bars: list[Any] = []

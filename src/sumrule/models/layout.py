@@ -62,6 +62,9 @@ class Layout:
         """Functions of the unknowns as functions of ``q``."""
         return graph.substitute(graph.expand(nodes), {site.variable: x for site, (x, _) in self.transforms.items()})
 
+    def slots(self, site: Unknown) -> Array:
+        return graph.evaluate([self._free_numbers(site)], {self.q: np.arange(float(self.dim))})[0].astype(np.int64)
+
     def checked(self, q: Any) -> Array:
         point = np.asarray(q, float)
         if point.shape != (self.dim,):

@@ -55,6 +55,10 @@ class Model:
         """The part of ``q`` that belongs to each continuous unknown."""
         return self._layout.coordinates
 
+    def slots(self, name: str) -> Array:
+        """Where in ``q`` each of an unknown's free numbers lies, in their own shape."""
+        return self._layout.slots(next(site for site in self.unknowns if site.name == name))
+
     def coordinate_name(self, coordinate: int) -> str:
         """The element that a coordinate of ``q`` stands for; for a simplex and the like, the whole variable."""
         return self._layout.owner(coordinate)[1]
@@ -145,6 +149,10 @@ class Model:
         return graph.show([self.total]) if stage == "graph" else self.density.show(stage)
 
     # Between free numbers and named values
+
+    def of_q(self, nodes: Sequence[Node]) -> list[Node]:
+        """Functions of the continuous unknowns as functions of ``q``."""
+        return self._layout.of_q(nodes)
 
     def _of_q(self, sites: Sequence[Unknown | Tracked]) -> list[Node]:
         self._refuse_discrete_unknowns()

@@ -43,6 +43,8 @@ ROUTES = {
 
 def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: Any) -> Source:
     problem = planner.plan(model, method, rewrite)
+    if ROUTES[method].options is NUTS_OPTIONS:
+        settings |= {"recentre": rewrite, "remedies": method == "auto"}
     if "init" in settings:
         settings["init"] = planner.remaining_init(problem, settings["init"])
     return ROUTES[method].run(problem, seed=secrets.randbits(63) if seed is None else seed, **settings)

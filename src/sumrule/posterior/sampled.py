@@ -67,4 +67,5 @@ class SampledSource(PointSource):
             f"seed {run.seed}.",
             f"The No-U-Turn sampler took {counted(run.gradients, 'gradient')} and {sum(run.seconds):.2g} s, "
             f"with {counted(run.warmup_draws, 'draw')} of warm-up a chain.",
+            *run.notes,
         ]

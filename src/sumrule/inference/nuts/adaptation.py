@@ -1,7 +1,5 @@
-"""What a chain learns by itself in warm-up: a step size, and a scale for each coordinate. It never sees a tree.
-
-The scales minimise the Fisher divergence from a standard normal (Seyboldt, Carlson and Carpenter 2026), which uses
-gradients as well as draws and so needs few of them. The step size is tuned by dual averaging.
+"""What a chain learns by itself: a step size, by dual averaging, and until the chains first pool their draws, a scale
+for each coordinate (see ``metric``). It never sees a tree.
 """
 
 import math
@@ -16,6 +14,7 @@ SMALLEST_SCALE, LARGEST_SCALE = 1e-10, 1e10
 
 class StepSize(Record):
     target: float
+    gain: float  # How strongly a shortfall moves the size.
     size: float
     log_centre: float
     log_average: float
@@ -25,7 +24,7 @@ class StepSize(Record):
 
 @kernel
 def restart(step: StepSize, size: float) -> None:
-    step.size, step.log_average, step.log_centre = size, log(size), log(10.0 * size)
+    step.size, step.log_average, step.log_centre = size, log(size), log(size)
     step.shortfall, step.count = 0.0, 0
 
 
@@ -34,7 +33,7 @@ def tune(step: StepSize, acceptance: float) -> None:
     step.count += 1
     root = sqrt(step.count)
     step.shortfall += (step.target - acceptance - step.shortfall) / (step.count + 10.0)
-    log_size = max(min(step.log_centre - step.shortfall * root / 0.05, math.log(math.pi)), -600.0)
+    log_size = max(min(step.log_centre - step.shortfall * root * step.gain, math.log(math.pi)), -600.0)
     step.log_average += (log_size - step.log_average) / (root * sqrt(root))
     step.size = exp(log_size)
 
@@ -77,26 +76,20 @@ def fit_scales(system: System, moments: Moments) -> None:
 class Scales(Record):
     """Two overlapping windows of draws. The older sets the scales; when the younger is full it takes over."""
 
+    learning: bool
     older: Moments
     younger: Moments
-    window: int
-    early_until: int  # Before this draw windows are short, to forget the start quickly.
-    until: int  # The draw at which the scales stop changing.
 
 
-EARLY_WINDOW, FIRST_WINDOW = 10, 80
+_WINDOW = 10  # Short, to forget the start quickly.
 
 
 @kernel
-def learn_scales(system: System, scales: Scales, point: Point, draw: int) -> None:
+def learn_scales(system: System, scales: Scales, point: Point) -> None:
     observe(system, scales.older, point)
     observe(system, scales.younger, point)
-    early = draw < scales.early_until
-    window = EARLY_WINDOW if early else scales.window
-    following = window if early else 3 * window // 2
-    if scales.younger.count >= window and draw + following <= scales.until:
+    if scales.younger.count >= _WINDOW:
         scales.older, scales.younger = scales.younger, scales.older
         scales.younger.count = 0
-        scales.window = max(scales.window, following)
     if scales.older.count >= 3:
         fit_scales(system, scales.older)

@@ -3,7 +3,6 @@
 import math
 
 from sumrule.compiler.kernel import Floats, Record, kernel, lanes
-from sumrule.compiler.math.elementary import exp
 from sumrule.inference.nuts.adaptation import Scales, StepSize, learn_scales, restart, tune
 from sumrule.inference.nuts.dynamics import System, leapfrog
 from sumrule.inference.nuts.trajectory import Trajectory, begin, transition, uniform
@@ -20,7 +19,8 @@ class Chain(Record):
     scales: Scales
     search: bool  # Should the step size be found afresh before the next draw?
     draw: int
-    warmup: int
+    warming: bool
+    thinning: int  # Transitions a draw.
     # Where draws go: one row each, counted from ``first_row``.
     first_row: int
     positions: Floats
@@ -47,26 +47,24 @@ def find_step_size(system: System, path: Trajectory, guess: float) -> float:
 @kernel
 def adapt(chain: Chain) -> None:
     path, scales = chain.path, chain.scales
-    learning = chain.draw < scales.until
-    tune(chain.step, path.acceptance if chain.draw < scales.early_until else path.symmetric_acceptance)
-    if learning and path.moved and (not path.divergent or path.steps > _FAR_ENOUGH):
-        learn_scales(chain.system, scales, path.current, chain.draw)
+    later = -0.5 if path.broken and path.refines else path.symmetric_acceptance  # Few trajectories should break off.
+    tune(chain.step, path.acceptance if scales.learning else later)
+    if scales.learning and path.moved and (not path.divergent or path.steps > _FAR_ENOUGH):
+        learn_scales(chain.system, scales, path.current)
         chain.search = scales.older.count == 3  # The first fitted scales can differ greatly from the guess.
-    if chain.draw + 1 == chain.warmup:
-        chain.step.size = exp(chain.step.log_average)
 
 
 @kernel
-def record(chain: Chain, step_size: float) -> None:
+def record(chain: Chain, step_size: float, steps: int, divergent: bool) -> None:
     path, dim, row = chain.path, chain.system.dim, chain.draw - chain.first_row
     point = path.current
     for i in lanes(dim):
         chain.positions[row * dim + i] = point.position[i]
-    for i in lanes(dim if chain.draw < chain.warmup else 0):
+    for i in lanes(dim if chain.warming else 0):
         chain.gradients[row * dim + i] = point.gradient[i]
     stats = chain.stats[row * _STAT_COUNT :]
     stats[0], stats[1], stats[2], stats[3] = point.log_density, path.acceptance, step_size, path.depth
-    stats[4], stats[5], stats[6] = path.steps, path.divergent, point.energy
+    stats[4], stats[5], stats[6] = steps, divergent, point.energy
 
 
 @kernel
@@ -75,13 +73,16 @@ def advance(chain: Chain, until: int, budget: int) -> None:
     system = chain.system
     limit = system.gradients + budget
     while chain.draw < until and system.gradients < limit:
-        if chain.search and chain.draw < max(chain.warmup, 1):
+        if chain.search:
             restart(chain.step, find_step_size(system, chain.path, chain.step.size))
             chain.search = False
-        # Jitter keeps a trajectory's length from resonating with the posterior's own periods.
-        step_size = chain.step.size * (0.9 + 0.2 * uniform(system.context.generator))
-        transition(system, chain.path, step_size)
-        record(chain, step_size)
-        if chain.draw < chain.warmup:
+        step_size, steps, divergent = 0.0, 0, False
+        for _ in range(chain.thinning):
+            # Jitter keeps a trajectory's length from resonating with the posterior's own periods.
+            step_size = chain.step.size * (0.9 + 0.2 * uniform(system.context.generator))
+            transition(system, chain.path, step_size)
+            steps, divergent = steps + chain.path.steps, divergent or chain.path.divergent
+        record(chain, step_size, steps, divergent)
+        if chain.warming:
             adapt(chain)
         chain.draw += 1

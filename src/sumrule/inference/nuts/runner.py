@@ -14,14 +14,16 @@ from sumrule.inference.nuts import adaptation
 from sumrule.inference.nuts.adaptation import Moments, Scales, StepSize
 from sumrule.inference.nuts.chain import Chain, advance
 from sumrule.inference.nuts.dynamics import Metric, Point, System
+from sumrule.inference.nuts.metric import Fitted
 from sumrule.inference.nuts.trajectory import Subtree, Trajectory, points_needed
 
 _TURN_SECONDS = 0.01
+_FIRST_GAIN, _LATER_GAIN = 20.0, 6.0  # Once the metric holds still, a lower gain leaves less noise in the step size.
 
 
 class Runner:
     def __init__(
-        self, density: Density, start: Floats, rng: "np.random.Generator", warmup: int, target: float, max_depth: int
+        self, density: Density, start: Floats, rng: "np.random.Generator", adapts: bool, target: float, max_depth: int
     ) -> None:
         self.density, self.rng, self.until, self._budget = density, rng, 0, 64
         self._advance = compiled(advance).entry
@@ -35,13 +37,7 @@ class Runner:
 
         self.points = [self._record(Point, "position", "gradient", "force", "momentum") for _ in range(count)]
         first = self.points[0]
-        first.position[:dim] = start
-        first.log_density, first.gradient[:dim] = density(start)
         self.metric = self._record(Metric, "scale")
-        steepness = np.where(first.gradient[:dim] == 0, 1.0, np.abs(first.gradient[:dim]))
-        guess = np.clip(steepness**-0.5, adaptation.SMALLEST_SCALE, adaptation.LARGEST_SCALE)
-        self.metric.scale[:dim] = guess if warmup else 1.0
-
         stack = [self._record(Subtree, "storage") for _ in range(max_depth + 2)]
         sums = ("position_mean", "position_squares", "gradient_mean", "gradient_squares")
         windows = {name: self._record(Moments, *sums) for name in ("older", "younger")}
@@ -50,13 +46,32 @@ class Runner:
                 System, "buffer", dim=dim, size=size, density=density.program, context=self.context, metric=self.metric
             ),
             path=Trajectory(current=first, max_depth=max_depth, points=self.points, point_count=count, stack=stack),
-            step=StepSize(target=target, size=0.1),
-            scales=Scales(
-                **windows, window=adaptation.FIRST_WINDOW, early_until=int(0.3 * warmup), until=int(0.85 * warmup)
-            ),
+            step=StepSize(target=target, size=0.1, gain=_FIRST_GAIN),
+            scales=Scales(**windows, learning=True),
             search=True,
-            warmup=warmup,
+            warming=True,
+            thinning=1,
         )
+        self.move_to(start)
+        steepness = np.where(first.gradient[:dim] == 0, 1.0, np.abs(first.gradient[:dim]))
+        guess = np.clip(steepness**-0.5, adaptation.SMALLEST_SCALE, adaptation.LARGEST_SCALE)
+        self.metric.scale[:dim] = guess if adapts else 1.0
+
+    def move_to(self, position: Floats) -> None:
+        point, dim = self.points[0], self.density.dim
+        point.position[:dim] = position
+        point.log_density, point.gradient[:dim] = self.density(position)
+        self.chain.path.current = point
+
+    def use(self, fitted: Fitted) -> None:
+        """Take this metric in place of the chain's own, and find a step size for it."""
+        chain, (rank, dim) = self.chain, fitted.directions.shape
+        directions = aligned_zeros(rank * chain.system.size)
+        directions.reshape(rank, chain.system.size)[:, :dim] = fitted.directions
+        self.metric.scale[:dim] = fitted.scale
+        self.metric.rank, self.metric.directions, self.metric.stretch = rank, directions, np.sqrt(fitted.variances) - 1
+        chain.scales.learning, chain.search = False, True
+        chain.step.size, chain.step.gain = np.exp(chain.step.log_average), _LATER_GAIN
 
     def _record(self, kind: type, *vectors: str, **values: Any) -> Any:
         return kind(**{name: next(self._vectors) for name in vectors}, **values)

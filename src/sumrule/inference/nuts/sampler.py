@@ -12,12 +12,14 @@ from sumrule.compiler.kernel import Floats
 from sumrule.errors import InferenceError
 from sumrule.inference.chains import Chains
 from sumrule.inference.nuts.chain import STATS
+from sumrule.inference.nuts.remedies import remedied
 from sumrule.inference.nuts.runner import Runner
+from sumrule.inference.nuts.warmup import Warmup
 from sumrule.inference.scheduling import progress_bar, run_all, usable_cores
 from sumrule.inference.starts import Init, starting_points
 from sumrule.models import Model
+from sumrule.rewrites.centring import Coordinates, recentred
 
-DEFAULT_WARMUP = 400
 DEEPEST = 30
 _STAT_TYPES = {"depth": np.int64, "steps": np.int64, "divergent": np.bool_}
 
@@ -35,56 +37,71 @@ def sample(
     max_depth: int = 10,
     keep_warmup: bool = False,
     threads: int | None = None,
+    recentre: bool = False,
+    remedies: bool = False,
 ) -> Chains:
     """One seed gives the same draws at any thread count. Ctrl-C returns the draws so far, marked partial."""
     seed = secrets.randbits(63) if seed is None else int(seed)
-    warmup = DEFAULT_WARMUP if warmup is None else warmup
     _check_options(warmup, target_accept, max_depth, threads)
-    early, gradients, early_stats = (_storage(chains, warmup, width) for width in (model.dim, model.dim, len(STATS)))
     positions, stats = _storage(chains, draws, model.dim), _storage(chains, draws, len(STATS))
     rngs = [np.random.Generator(np.random.SFC64(stream)) for stream in np.random.SeedSequence(seed).spawn(chains)]
-    starts = starting_points(model, init, rngs)
+    coordinates = recentred(model) if recentre and warmup != 0 else Coordinates(model.density)
     runners = [
-        Runner(model.density, *pair, warmup, target_accept, max_depth) for pair in zip(starts, rngs, strict=True)
+        Runner(coordinates.density, start, rng, warmup != 0, target_accept, max_depth)
+        for start, rng in zip(starting_points(model, init, rngs, coordinates), rngs, strict=True)
     ]
+    tuning = Warmup(runners, coordinates, warmup, max_depth, keep_warmup)
 
-    def state() -> tuple[int, str]:
-        counts = [runner.chain.draw for runner in runners]
-        return sum(counts), "Warming up" if min(counts) < warmup else "Sampling"
+    kept = 0
+    notes: list[str] = []
+
+    def state() -> tuple[float, str]:
+        total = max(tuning.length + draws, runners[0].until)
+        share = sum(runner.chain.draw for runner in runners) / (chains * total)
+        return share, "Warming up" if runners[0].chain.warming else "Sampling"
 
     def run_until(count: int) -> None:
         for runner in runners:
             runner.until = count
         run_all(runners, threads or usable_cores(), tick)
 
+    def draw(first: int) -> None:
+        """Fill the rows from ``first`` on."""
+        nonlocal kept
+        done = runners[0].chain.draw
+        for k, runner in enumerate(runners):
+            runner.write_to(positions[k, first:], stats[k, first:])
+        try:
+            run_until(done + draws - first)
+        finally:
+            kept = first + min(runner.chain.draw for runner in runners) - done
+
     times = [time.perf_counter()]
-    with contextlib.suppress(KeyboardInterrupt), progress_bar(progress, chains * (warmup + draws), state) as tick:
-        for k, runner in enumerate(runners):
-            runner.write_to(early[k], early_stats[k], gradients[k])
-        run_until(warmup)
+    with contextlib.suppress(KeyboardInterrupt), progress_bar(progress, 1, state) as tick:
+        tuning.run(run_until)
         times.append(time.perf_counter())
-        for k, runner in enumerate(runners):
-            runner.write_to(positions[k], stats[k])
-        run_until(warmup + draws)
+        draw(0)
+        notes += remedied(runners, positions, stats, draw) if remedies else []
     times += [time.perf_counter()] * 2
 
-    done = min(runner.chain.draw for runner in runners)
-    kept = max(done - warmup, 0)
+    positions, stats = coordinates.reported(positions[:, :kept], stats[:, :kept])
     result = Chains(
-        positions=positions[:, :kept],
-        stats=_named(stats[:, :kept]),
+        positions=positions,
+        stats=_named(stats),
         warmup=None,
         partial=kept < draws,
         seed=seed,
         max_depth=max_depth,
         target_accept=target_accept,
-        warmup_draws=warmup,
+        warmup_draws=tuning.length,
         gradients=sum(runner.chain.system.gradients for runner in runners),
         inverse_metric=np.array([runner.metric.scale[: model.dim] ** 2 for runner in runners]),
         seconds=(times[1] - times[0], times[2] - times[1]),
+        notes=(*tuning.notes(), *notes),
     )
     if keep_warmup:
-        return replace(result, warmup=replace(result, positions=early[:, :done], stats=_named(early_stats[:, :done])))
+        positions, stats = (np.concatenate(windows, axis=1) for windows in zip(*tuning.kept, strict=True))
+        return replace(result, warmup=replace(result, positions=positions, stats=_named(stats)))
     return result
 
 
@@ -93,7 +110,7 @@ def _check_options(warmup: Any, target_accept: Any, max_depth: Any, threads: Any
         return isinstance(x, int | np.integer)
 
     rules = [
-        ("warmup", warmup, whole(warmup) and warmup >= 0, "a whole number, 0 or more"),
+        ("warmup", warmup, warmup is None or (whole(warmup) and warmup >= 0), "a whole number, 0 or more"),
         ("target_accept", target_accept, isinstance(target_accept, float) and 0 < target_accept < 1, "between 0 and 1"),
         ("max_depth", max_depth, whole(max_depth) and 1 <= max_depth <= DEEPEST, f"a whole number from 1 to {DEEPEST}"),
         ("threads", threads, threads is None or (whole(threads) and threads >= 1), "a whole number, 1 or more"),

@@ -11,6 +11,7 @@ from sumrule.compiler.kernel.records import STOPPED
 from sumrule.compiler.math.elementary import exp
 from sumrule.compiler.ops import FLOAT, INT
 from sumrule.inference.nuts.dynamics import Point, System, kick, leapfrog
+from sumrule.inference.nuts.refinement import LARGEST_ERROR, refine
 
 uniform = numpy_function("random_standard_uniform", (), FLOAT)
 fill_with_normals = numpy_function("random_standard_normal_fill", (INT, Buffer(FLOAT)), None)
@@ -31,6 +32,7 @@ class Subtree(Record):
 class Trajectory(Record):
     current: Point
     max_depth: int
+    refines: bool
     points: list[Point]
     point_count: int
     spare: Point
@@ -40,13 +42,14 @@ class Trajectory(Record):
     depth: int
     steps: int
     divergent: bool
+    broken: bool  # Did it end at a step that diverged, or could not be retraced?
     moved: bool
     acceptance: float  # The mean of min(1, w) over the steps, where w is exp(-energy error).
     symmetric_acceptance: float  # The mean of 2 min(1, w) / (1 + w), which also counts errors of the other sign.
 
 
 def points_needed(max_depth: int) -> int:
-    return 3 * (max_depth + 1) + 1
+    return 3 * (max_depth + 1) + 2
 
 
 @kernel
@@ -125,7 +128,12 @@ def add_leaf(system: System, path: Trajectory, level: int, step: float) -> bool:
     """Take one step beyond the subtree at ``level``, and stack it above. Returns whether the step is usable."""
     point = path.spare
     path.spare = point.next_spare
-    leapfrog(system, path.stack[level].last, point, step)
+    start = path.stack[level].last
+    leapfrog(system, start, point, step)
+    whole = not path.refines or abs(point.energy - start.energy) <= LARGEST_ERROR
+    reversible = True
+    if not whole:
+        reversible = refine(system, start, point, path.spare, step)
     if system.context.stop:
         system.context.status = STOPPED
     path.steps += 1
@@ -134,10 +142,11 @@ def add_leaf(system: System, path: Trajectory, level: int, step: float) -> bool:
         path.divergent = True
         return False
     weight = exp(min(-error, _LARGEST_LOG_WEIGHT))
-    path.acceptance += min(weight, 1.0)
-    path.symmetric_acceptance += 2.0 * min(weight, 1.0) / (1.0 + weight)
+    if whole:  # The step size is judged by what it does uncut.
+        path.acceptance += min(weight, 1.0)
+        path.symmetric_acceptance += 2.0 * min(weight, 1.0) / (1.0 + weight)
     make_leaf(path.stack[level + 1], point, weight)
-    return True
+    return reversible
 
 
 @kernel
@@ -146,6 +155,7 @@ def grow(system: System, path: Trajectory, step: float) -> bool:
     level = 0
     for leaf in range(1 << path.depth):
         if not add_leaf(system, path, level, step):
+            path.broken = True
             return False
         level += 1
         place = leaf
@@ -162,7 +172,7 @@ def transition(system: System, path: Trajectory, step_size: float) -> None:
     begin(system, path)
     whole = path.stack[0]
     make_leaf(whole, path.current, 1.0)
-    path.depth, path.steps, path.divergent = 0, 0, False
+    path.depth, path.steps, path.divergent, path.broken = 0, 0, False, False
     path.acceptance, path.symmetric_acceptance = 0.0, 0.0
     step = step_size
     while path.depth < path.max_depth:

@@ -1,0 +1,62 @@
+"""What ``auto`` does about draws that fall short: smaller steps after divergences, and more transitions a draw."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from sumrule.compiler.kernel import Floats
+from sumrule.diagnostics import convergence
+from sumrule.inference.nuts.chain import STATS
+from sumrule.inference.nuts.runner import Runner
+
+_STEPS, _DIVERGENT = STATS.index("steps"), STATS.index("divergent")
+_WATCHED = 8  # Coordinates whose effective sample size is computed.
+_FEWEST_DRAWS = 100
+# Counts of instructions: about as many as compiling takes, and the most that a remedy may add.
+_FREE, _AFFORDABLE = 1e9, 4e11
+_MOST_FREE, _MOST_NEEDED = 20, 8
+_APART = 1.5  # An R-hat that tells of separate modes, between which more transitions would not carry a chain.
+
+
+def remedied(runners: Sequence[Runner], positions: Floats, stats: Floats, draw: Callable[[int], None]) -> Iterator[str]:
+    """Improve the draws in place, and say how. ``draw(first)`` replaces the rows from ``first`` on."""
+    step_cost = runners[0].density.cost + 400 + 10 * positions.shape[2]
+    divergences = before = int(stats[..., _DIVERGENT].sum())
+    for _ in range(2):
+        if not 0 < divergences <= before or 3 * stats[..., _STEPS].sum() * step_cost > _AFFORDABLE:
+            break
+        yield f"After {divergences:,} divergent draws it drew again, with steps of half the size."
+        for runner in runners:
+            runner.chain.step.size /= 2
+        draw(0)
+        divergences, before = int(stats[..., _DIVERGENT].sum()), divergences // 3
+
+    if (every := _thinning(positions, stats[..., _STEPS].sum() * step_cost)) > 1:
+        yield f"Successive points were alike, so it ran {every} times as long and kept one in {every}."
+        kept = positions.shape[1] // every
+        groups = stats[:, -kept * every :].reshape(len(stats), kept, every, -1)
+        merged = groups[:, :, -1].copy()
+        merged[..., _STEPS], merged[..., _DIVERGENT] = groups[..., _STEPS].sum(2), groups[..., _DIVERGENT].max(2)
+        positions[:, :kept], stats[:, :kept] = positions[:, -kept * every :][:, every - 1 :: every], merged
+        for runner in runners:
+            runner.chain.thinning = every
+        draw(kept)
+
+
+def _thinning(positions: Floats, cost: float) -> int:
+    """Enough for a sound verdict if that is affordable, and for nearly independent draws if that is all but free."""
+    chains, length, dim = positions.shape
+    if length < _FEWEST_DRAWS or not dim:
+        return 1
+    with np.errstate(all="ignore"):
+        sample = positions[:, ::4] - positions[0, 0]
+        jumps = np.square(np.diff(sample, axis=1)).mean(axis=(0, 1)) / sample.var(axis=(0, 1))
+    (found,) = convergence([positions[..., np.argsort(jumps)[:_WATCHED]]])
+    effective = np.minimum(found.ess_bulk, found.ess_tail).min()
+    if not (effective > 0 and found.r_hat.max() < _APART):
+        return 1
+    count = chains * length
+    free = min(round(0.7 * count / effective), _FREE / cost, _MOST_FREE)
+    needed = min(math.ceil(0.15 * count / effective), _AFFORDABLE / cost, _MOST_NEEDED)
+    return int(max(free, needed))
