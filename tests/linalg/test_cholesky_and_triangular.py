@@ -26,7 +26,7 @@ def check_solve(left, right, lower=True, flip=False, **how):
 
 
 @pytest.mark.parametrize(
-    "shape", [(0, 0), (1, 1), (2, 2), (3, 3), (4, 4), (20, 3, 3), (2, 3, 5, 5), (200, 200)], ids=str
+    "shape", [(0, 0), (1, 1), (2, 2), (3, 3), (4, 4), (20, 3, 3), (2, 3, 5, 5), (30, 30), (270, 270)], ids=str
 )
 def test_cholesky(shape):
     check_cholesky(*shape)
@@ -34,7 +34,9 @@ def test_cholesky(shape):
 
 @pytest.mark.parametrize("lower", [True, False])
 @pytest.mark.parametrize("flip", [True, False])
-@pytest.mark.parametrize(("n", "columns"), [(3, ()), (2, (20,)), (11, ()), (6, (13,)), (200, (70,))], ids=str)
+@pytest.mark.parametrize(
+    ("n", "columns"), [(3, ()), (2, (20,)), (11, ()), (6, (13,)), (19, (10,)), (270, (9,))], ids=str
+)
 def test_solve_reads_one_triangle(n, columns, lower, flip):
     check_solve((n, n), (n, *columns), lower, flip)
 

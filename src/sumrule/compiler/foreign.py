@@ -50,3 +50,14 @@ def cython_function(module: str, name: str, parameters: tuple[Any, ...], result:
 def scipy_special(name: str, arity: int) -> CFunction:
     """A function of floats from ``scipy.special.cython_special``, by its name in ``__pyx_capi__``."""
     return cython_function("scipy.special.cython_special", name, (*(FLOAT,) * arity, INT), FLOAT)
+
+
+def fortran(library: str, name: str, *args: Any) -> None:
+    """In a kernel, call a routine of SciPy's "blas" or "lapack", which takes even numbers and letters by address.
+
+    It reads the first bytes of each word, which hold the whole of a letter or a 32-bit integer on little-endian CPUs.
+    """
+    builder = next(arg for arg in args if isinstance(arg, Value)).block.function.builder
+    values = [builder.value(ord(arg) if isinstance(arg, str) else arg) for arg in args]
+    cells = [value if isinstance(value.type, Buffer) else builder.variable(value) for value in values]
+    builder.call(cython_function(f"scipy.linalg.cython_{library}", name, tuple(c.type for c in cells), None), cells)

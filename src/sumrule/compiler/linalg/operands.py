@@ -5,9 +5,9 @@ from typing import Any
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Dim, Node, Shape
-from sumrule.compiler.ops import FLOAT
+from sumrule.compiler.ops import FLOAT, is_finite, minimum
 from sumrule.compiler.rules import Rule
-from sumrule.errors import ModelError
+from sumrule.errors import ModelError, element
 
 LONGEST_INLINED = 3
 
@@ -34,6 +34,11 @@ def side(shape: Shape) -> Dim:
     return agreed(shape[-2], shape[-1], "Expected a square matrix, but got {:.0f} rows and {:.0f} columns.")
 
 
+def shorter(matrix: Node) -> Dim:
+    rows, columns = matrix.shape[-2:]
+    return rows if rows is columns else graph.as_dim(minimum(rows, columns))
+
+
 def square(x: Any) -> Node:
     node = matrices(x)
     length = side(node.shape)
@@ -46,6 +51,17 @@ def system(left: Any, right: Any) -> tuple[Node, Node]:
     b = matrices(graph.expand_dims(b, 1) if b.ndim == 1 else b)
     length = agreed(a.shape[-1], b.shape[-2], "The matrix has {:.0f} rows, but the right side has {:.0f}.")
     return with_lengths(a, length, length), with_lengths(b, length, b.shape[-1])
+
+
+def finite(matrix: Node, purpose: str, origin: int) -> Node:
+    """The matrix, checked. Iterations need not end on other numbers."""
+    span = graph.current_span()
+
+    def describe(at: tuple[int, ...], details: Sequence[float]) -> ModelError:
+        place = element("entry ", at[len(at) - matrix.ndim :], origin)
+        return ModelError(f"{purpose} needs a finite matrix, but {place} is {details[0]:g}.", span)
+
+    return graph.require(matrix, is_finite(matrix), Rule(describe), matrix)
 
 
 def shaped_like(right: Any, solution: Node) -> Node:

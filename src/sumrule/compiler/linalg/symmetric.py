@@ -4,6 +4,7 @@ The procedure gives the upper factor, whose rows suit the lanes, and differentia
 """
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,14 +13,18 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Kind, Node, Procedure
 from sumrule.compiler.kernel import Builder, Floats, Ints, Value, kernel, lanes
-from sumrule.compiler.linalg.operands import entries, from_entries, is_inlined, square
+from sumrule.compiler.linalg.operands import entries, from_entries, is_inlined, shaped_like, square, system
+from sumrule.compiler.linalg.triangular import solve_triangular
 from sumrule.compiler.lowering import Stored
+from sumrule.compiler.lowering.products import Product, blocking
 from sumrule.compiler.ops import INT
 from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError, element
 
 _SYMMETRY = 1e-8
 _SOUND = -1  # Any other flaw is a flat position: off the diagonal an asymmetry, and on it a pivot.
+
+CHECKED_FACTORS: "weakref.WeakSet[Node]" = weakref.WeakSet()  # What ``cholesky`` has returned.
 
 
 def mirrors(a: Any, b: Any) -> Any:
@@ -33,65 +38,83 @@ def _is_pivot(x: Any) -> Any:
 
 @kernel
 def _asymmetry(a: Floats, n: int) -> int:
-    misses = 0
-    for j in range(n - 1):
-        for i in lanes(n - j - 1):
-            misses += 0 if mirrors(a[j * n + j + 1 + i], a[(j + 1 + i) * n + j]) else 1
-    if misses > 0:
-        for j in range(n):
-            for i in range(j + 1, n):
+    for j in range(n):
+        for i in range(j + 1, n):
+            if a[j * n + i] != a[i * n + j]:  # noqa: SIM102  # Nested, it is the only branch for most entries.
                 if not mirrors(a[j * n + i], a[i * n + j]):
                     return j * n + i
     return _SOUND
 
 
 @kernel
-def _factor(a: Floats, upper: Floats, flaw: Ints, n: int) -> None:
+def _factor(a: Floats, upper: Floats, flaw: Ints, n: int, multiply: Product, panel: int) -> None:
+    """A panel of rows loses its share of all earlier panels in one product, and is then finished row by row."""
     flaw[0] = _asymmetry(a, n)
     for i in lanes(n * n):
-        upper[i] = 0.0
-    for j in range(n):
-        row = upper[j * n + j :]
-        pivot = a[j * n + j]
-        for k in range(j):
-            pivot -= upper[k * n + j] * upper[k * n + j]
-        if flaw[0] == _SOUND and not _is_pivot(pivot):
-            flaw[0] = j * n + j
-        root = ops.sqrt(pivot)
-        scale = root * (1.0 / pivot)  # The root and the quotient run side by side.
-        for i in lanes(n - j - 1):
-            rest = a[j * n + j + 1 + i]
+        upper[i] = a[i]
+    for start in range(0, n, panel):
+        height, above = min(panel, n - start), upper[start:]
+        rows = above[start * n :]
+        if start > 0:
+            multiply(rows, above, above, height, start, n - start, n, 1, n, n, -1.0)
+        for j in range(height):
+            pivot = rows[j * n + j]
             for k in range(j):
-                rest -= upper[k * n + j] * upper[k * n + j + 1 + i]
-            row[1 + i] = rest * scale
-        row[0] = root
+                pivot -= rows[k * n + j] * rows[k * n + j]
+            if not _is_pivot(pivot) and flaw[0] == _SOUND:
+                flaw[0] = (start + j) * (n + 1)
+            root = ops.sqrt(pivot)
+            scale = root * (1.0 / pivot)  # The root and the quotient run side by side.
+            for i in lanes(n - start):  # From the panel's edge, so that each load meets one whole earlier store.
+                rest = rows[j * n + i]
+                for k in range(j):
+                    rest -= rows[k * n + j] * rows[k * n + i]
+                rows[j * n + i] = rest * scale if i > j else root if i == j else 0.0
+            for i in lanes(start):
+                upper[(start + j) * n + i] = 0.0
 
 
 @kernel
-def _reverse(upper: Floats, adjoint: Floats, total: Floats, n: int) -> None:
-    """From the last row up, ``adjoint`` becomes the symmetric S for which the upper triangle of U S is what it was."""
-    for k in range(n - 1, -1, -1):
-        corner = k * n + k
-        scale = 1.0 / upper[corner]
-        diagonal = adjoint[corner]
-        for i in lanes(n - k - 1):
-            rest = adjoint[corner + 1 + i]
-            for j in range(1, n - k):
-                rest -= upper[corner + j] * adjoint[corner + j * n + 1 + i]
-            solved = rest * scale
-            adjoint[corner + 1 + i] = solved
-            adjoint[corner + (1 + i) * n] = solved
-            total[corner + 1 + i] += solved
-            diagonal -= solved * upper[corner + 1 + i]
-        adjoint[corner] = diagonal * scale
-        total[corner] += 0.5 * diagonal * scale
+def _reverse(upper: Floats, adjoint: Floats, total: Floats, n: int, multiply: Product, panel: int) -> None:
+    """From the last panel up, ``adjoint`` becomes the symmetric S for which the upper triangle of U S is as it was."""
+    for done in range(0, n, panel):
+        height = min(panel, n - done)
+        corner = (n - done - height) * (n + 1)
+        u, s, sums = upper[corner:], adjoint[corner:], total[corner:]
+        if done > 0:
+            multiply(s[height:], u[height:], s[height * (n + 1) :], height, done, done, n, n, 1, n, -1.0)
+            for k in range(height - 1, -1, -1):
+                reciprocal = 1.0 / u[k * n + k]
+                for i in lanes(done):
+                    beside = s[k * n + height + i]
+                    for j in range(k + 1, height):
+                        beside -= u[k * n + j] * s[j * n + height + i]
+                    s[k * n + height + i] = beside * reciprocal
+                    sums[k * n + height + i] += beside * reciprocal
+                for i in range(height, height + done):
+                    s[i * n + k] = s[k * n + i]
+            multiply(s, u[height:], s[height * n :], height, done, height, n, n, 1, n, -1.0)
+        for k in range(height - 1, -1, -1):
+            scale, diagonal = 1.0 / u[k * n + k], s[k * n + k]
+            for i in range(k + 1, height):
+                rest = s[k * n + i]
+                for j in range(k + 1, height):
+                    rest -= u[k * n + j] * s[j * n + i]
+                s[k * n + i], s[i * n + k] = rest * scale, rest * scale
+                sums[k * n + i] += rest * scale
+                diagonal -= rest * scale * u[k * n + i]
+            s[k * n + k] = diagonal * scale
+            sums[k * n + k] += 0.5 * diagonal * scale
 
 
 def _emit(builder: Builder, operands: Sequence[Stored], results: Sequence[Stored]) -> None:
     def reverse(args: list[Value], shadows: list[Any]) -> None:
-        builder.call(_reverse, [args[1], shadows[1], shadows[0], args[3]])
+        builder.call(_reverse, [args[1], shadows[1], shadows[0], *args[3:]])
 
-    builder.call(_factor, [*(x.buffer for x in (*operands, *results)), operands[0].shape[0]], (1, 2), reverse)
+    length = operands[0].shape[0]
+    builder.call(
+        _factor, [*(x.buffer for x in (*operands, *results)), length, *blocking(builder, length)], (1, 2), reverse
+    )
 
 
 def _numpy(a: Array) -> tuple[Array, Array]:
@@ -173,7 +196,21 @@ def cholesky(x: Any, name: str = "the matrix", origin: int = 0) -> Node:
     stack = graph.grid(matrix.shape[:-2])
     shown = [graph.gather(matrix, [*stack, *at]) for at in ((row, column), (column, row))]
     facts = [graph.expand_dims(fact, -1, 2) for fact in (ops.equal(flaw, _SOUND), row, column, *shown)]
-    return graph.matrix_transpose(graph.require(upper, facts[0], Rule(describe), *facts[1:]))
+    factor = graph.matrix_transpose(graph.require(upper, facts[0], Rule(describe), *facts[1:]))
+    CHECKED_FACTORS.add(factor)
+    return factor
+
+
+def solve_factored(factor: Any, right: Any) -> Node:
+    """The x for which ``gram(factor) @ x`` is ``right``, for a lower triangular factor."""
+    half = solve_triangular(*system(factor, right))
+    return shaped_like(right, solve_triangular(factor, half, transposed=True))
+
+
+def inverse_factored(factor: Any) -> Node:
+    """The inverse of ``gram(factor)``, which is symmetric to the last bit."""
+    lower = square(factor)
+    return gram(graph.matrix_transpose(solve_triangular(lower, graph.eye(lower.shape[-1]))))
 
 
 def gram(factor: Any) -> Node:

@@ -94,7 +94,9 @@ class Values:
             case Code.LOAD:
                 return self.load(value, frame)
             case Code.FUNCTION:
-                return Operand(PTR, 0, f'@"{self.unit.symbol(attr)}"')
+                name, types = self.unit.symbol(attr), [PTR, *(element_of(p.type) for p in attr.parameters)]
+                self.unit.module.declarations[name] = f'declare {element_of(attr.result)} @"{name}"({", ".join(types)})'
+                return Operand(PTR, 0, f'@"{name}"')
             case Code.CONTEXT:
                 return CONTEXT
         raise TypeError(f"A {value.code.name} is used before its statement, or outside its block.")

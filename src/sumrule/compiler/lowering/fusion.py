@@ -6,13 +6,20 @@ from collections.abc import Hashable, Sequence
 
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler.lowering.products import is_large
 from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis
+from sumrule.compiler.ops import FLOAT
 
 MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
 _FUSIBLE = (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.REDUCE, Kind.MATMUL)
 _REPEATED = "each element is read many times"
 _DEEPEST = 40  # Elements are built recursively.
 LONGEST_UNROLLED_PRODUCT = 32
+
+
+def is_called(node: Node) -> bool:
+    """Is this a product of matrices that a library routine computes?"""
+    return node.kind is Kind.MATMUL and node.type is FLOAT and is_large(*(arg.shape for arg in node.args))
 
 
 def sums_in_lanes(node: Node) -> bool:
@@ -39,7 +46,7 @@ def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
         if node.value is not None:
             continue
         reader = next(iter(readers[node])) if len(readers[node]) == 1 else _REPEATED
-        own_loop = node.kind in (Kind.REDUCE, Kind.MATMUL) and sums_in_lanes(node)
+        own_loop = node.kind in (Kind.REDUCE, Kind.MATMUL) and (sums_in_lanes(node) or is_called(node))
         arithmetic = node.kind in _FUSIBLE
         if depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape):
             stored.add(node)

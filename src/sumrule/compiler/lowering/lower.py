@@ -12,7 +12,7 @@ from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.kernel import Builder, Context, Value
 from sumrule.compiler.kernel.records import fields
-from sumrule.compiler.lowering import fusion
+from sumrule.compiler.lowering import fusion, products
 from sumrule.compiler.lowering.views import (
     TINY,
     Computed,
@@ -177,6 +177,13 @@ class _Lowering:
         return self.folded(node, reduction, [x.shape[axis] for axis in axes], term, TINY)
 
     def matmul(self, node: Node, a: View, b: View) -> View:
+        if fusion.is_called(node):
+            left, right = products.in_rows_or_columns(a), b.stored(dense=True)
+            result = Stored.allocate(self.builder, self.shape(node.shape), FLOAT, zeroed=True)
+            for index in indices(self.builder, result.shape[:-2], unroll=1):
+                products.multiply(self.builder, *(x.member(index, 2) for x in (result, left, right)))
+            return result.frozen()
+
         def term(index: Index, inner: Index) -> Any:
             *batch, row, column = index
             return a.broadcast_at((*batch, row, *inner)) * b.broadcast_at((*batch, *inner, column))
@@ -213,11 +220,19 @@ class _Lowering:
 
     def call(self, node: Node, *args: View) -> list[View]:
         procedure, specs, rank = node.attr
-        operands = [arg.stored(dense=True) for arg in args]
+        operands = [self.unrepeated(arg, rank).stored(dense=True) for arg in node.args]
         results = [Stored.allocate(self.builder, self.shape(shape), type) for shape, type in specs]
         for index in indices(self.builder, results[0].shape[:rank], unroll=1):
-            procedure.emit(self.builder, [x.part(*index) for x in operands], [x.part(*index) for x in results])
+            members = [x.member(index, arg.ndim - rank) for x, arg in zip(operands, node.args, strict=True)]
+            procedure.emit(self.builder, members, [x.part(*index) for x in results])
         return [result.frozen() for result in results]
+
+    def unrepeated(self, node: Node, batch: int) -> Any:
+        """An operand before it was repeated over the first ``batch`` axes, so that it is not copied for each member."""
+        source, core = node.args[0] if node.kind is Kind.BROADCAST else node, node.shape[batch:]
+        if source.shape[max(source.ndim - len(core), 0) :] != core:
+            source = node
+        return self.views.get(source) or (self.views[node] if source.value is None else self.constant(source))
 
     def scan(self, node: Node, *args: View) -> list[View]:
         builder, recurrence, (steps,) = self.builder, node.attr, self.shape(node.shape)

@@ -168,6 +168,13 @@ class Stored(View):
         buffer = self.builder.offset(self.buffer, flat(index, self.strides[:rank]))
         return Stored(buffer, self.shape[rank:], self.type, self.strides[rank:])
 
+    def member(self, index: Index, rank: int) -> "Stored":
+        """The last ``rank`` axes, at an index of a batch to which the others broadcast."""
+        batch = self.shape[: len(self.shape) - rank]
+        return self.part(
+            *(0 if dim == 1 else i for dim, i in zip(batch, index[len(index) - len(batch) :], strict=True))
+        )
+
     def frozen(self) -> "Stored":
         return Stored(self.builder.freeze(self.buffer), self.shape, self.type, self.strides)
 

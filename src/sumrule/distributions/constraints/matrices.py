@@ -9,7 +9,7 @@ from typing import Any
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Dim, Node, Shape
 from sumrule.compiler.linalg.operands import side, square
-from sumrule.compiler.linalg.symmetric import mirrors
+from sumrule.compiler.linalg.symmetric import CHECKED_FACTORS, mirrors
 from sumrule.compiler.math.elementary import asinh, exp, log, softplus, tanh
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import sqrt, where
@@ -46,6 +46,8 @@ class CholeskyFactorCov(Constraint):
         return "lower triangular with a positive diagonal"
 
     def conditions(self, x: Node) -> list[Condition]:
+        if x in CHECKED_FACTORS:
+            return []
         row, column = graph.grid(_tall(x.shape))
         allowed = (row > column) | where(row < column, ops.equal(x, 0.0), x > 0.0)
         return [*real.conditions(x), Condition(allowed, (x,))]

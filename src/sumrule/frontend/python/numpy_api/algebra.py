@@ -1,4 +1,4 @@
-"""NumPy's products and linear algebra."""
+"""NumPy's products and norms."""
 
 import functools
 import math
@@ -129,16 +129,6 @@ def _cross(a: Node, b: Node) -> Any:
 @traces(np.linalg.multi_dot)
 def _multi_dot(arrays: list[Node]) -> Node:
     return functools.reduce(_dot, arrays)
-
-
-@traces(np.linalg.matrix_power)
-def _matrix_power(a: Node, n: int) -> Node:
-    if n < 0:
-        return _matrix_power(FUNCTIONS[np.linalg.inv](a), -n)
-    if n < 2:
-        return a if n else graph.broadcast_to(graph.eye(a.shape[-1]), a.shape)
-    half = _matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
 
 
 @traces(np.linalg.norm)
