@@ -9,6 +9,8 @@ from sumrule.errors import SumruleError as SumruleError
 from sumrule.errors import SumruleWarning as SumruleWarning
 from sumrule.frontend.python.binding import model as model
 from sumrule.frontend.python.grouping import factor as factor
+from sumrule.frontend.python.matrices import expm as expm
+from sumrule.frontend.python.matrices import solve_triangular as solve_triangular
 from sumrule.frontend.python.recurrences import scan as scan
 from sumrule.frontend.python.statements import add_log_density as add_log_density
 from sumrule.frontend.python.statements import sample as sample

@@ -9,7 +9,7 @@ from sumrule.compiler import graph, linalg, native, ops
 from sumrule.errors import ModelError
 
 SQUARES = [((0, 0), False), ((1, 1), False), ((9, 3, 3), False), ((2, 5, 5), False), ((11, 11), True)]
-OBLONGS = [((2, 2), False), ((2, 6, 3), False), ((3, 5), False), ((12, 9), True)]
+OBLONGS = [((2, 7, 5), False), ((5, 6), True)]
 
 
 def noise(*shape, seed=0):
@@ -117,7 +117,7 @@ def test_singular_values(shape, run_time):
 
 
 def test_equal_singular_values_leave_the_pseudoinverse_smooth():
-    assert_matches(linalg.pseudoinverse, np.linalg.pinv, np.eye(4, 3))
+    assert_matches(linalg.pseudoinverse, np.linalg.pinv, np.eye(6, 5))
     assert_allclose(linalg.pseudoinverse(np.ones((3, 2))).value, np.full((2, 3), 1 / 6))
 
 
@@ -128,7 +128,7 @@ def test_qr(shape, run_time, mode):
     assert_matches(build, lambda a: np.linalg.qr(a, mode), noise(*shape), run_time=run_time)
 
 
-@pytest.mark.parametrize(("shape", "run_time"), [((2, 2), False), ((4, 3, 3), False), ((9, 9), True)], ids=str)
+@pytest.mark.parametrize(("shape", "run_time"), [((4, 2, 2), False), ((9, 9), True)], ids=str)
 def test_exponential(shape, run_time):
     a = noise(*shape)
     assert_matches(linalg.exponential, scipy.linalg.expm, 4 * (a - transposed(a)) + 0.3 * a, run_time=run_time)

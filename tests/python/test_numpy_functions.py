@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import linalg, special
 
 import sumrule as sr
 from sumrule.compiler import graph, native
@@ -64,6 +64,9 @@ np.percentile(v, 30) ; np.cumulative_sum(m, axis=1, include_initial=True) ; np.i
 np.subtract.outer(v, m) ; np.add.accumulate(m)
 np.linalg.norm(m) ; np.linalg.norm(m, axis=1, keepdims=True) ; np.linalg.norm(v, 1) ; np.linalg.norm(v, np.inf)
 np.linalg.norm(v, 3) ; np.linalg.matrix_power(a, 5) ; np.linalg.matrix_power(a, 0) ; np.linalg.multi_dot([m, a, v])
+np.linalg.cholesky(c, upper=True) ; np.linalg.solve(a, v) ; np.linalg.matrix_power(a, -2) ; np.linalg.det(a)
+np.linalg.slogdet(a).logabsdet ; np.linalg.eigh(c).eigenvectors ; np.linalg.eigvalsh(a, 'U') ; np.linalg.inv(a)
+np.linalg.qr(m.T).Q ; np.linalg.qr(m, 'r') ; np.linalg.svd(a).Vh ; np.linalg.svdvals(m) ; np.linalg.pinv(m)
 np.linalg.trace(t) ; np.linalg.diagonal(t) ; np.linalg.matrix_transpose(t)
 """
 LINES = EXPRESSIONS.strip().splitlines()
@@ -166,6 +169,14 @@ def test_stand_ins_for_scipy(name):
     expected = getattr(special, name)(ARRAYS["m"], axis=0)
     np.testing.assert_allclose(run(lambda arrays: getattr(sr, name)(arrays["m"], axis=0), True)[0], expected)
     np.testing.assert_allclose(getattr(sr, name)(ARRAYS["m"], axis=0), expected)
+
+
+def test_stand_ins_for_scipy_linalg():
+    def both(module, arrays):
+        return module.solve_triangular(module.expm(arrays["a"]), arrays["v"])
+
+    np.testing.assert_allclose(run(lambda arrays: both(sr, arrays), True)[0], both(linalg, ARRAYS))
+    np.testing.assert_allclose(both(sr, ARRAYS), both(linalg, ARRAYS))
 
 
 @pytest.mark.parametrize(

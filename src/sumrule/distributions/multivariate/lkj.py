@@ -8,14 +8,14 @@ from sumrule.compiler.graph import Dim, Node
 from sumrule.compiler.math.beta import lbeta, log_rising
 from sumrule.compiler.math.elementary import exp
 from sumrule.compiler.ops import where
-from sumrule.distributions.constraints import Integers, cholesky_factor_corr, corr_matrix, positive
+from sumrule.distributions.constraints import cholesky_factor_corr, corr_matrix, counts, positive
 from sumrule.distributions.multivariate.base import Multivariate, bartlett, log_diagonal, per_event
 from sumrule.distributions.parameters import Parameter
 from sumrule.errors import ModelError
 
 
 class Correlations(Multivariate):
-    dim = Parameter(Integers(1.0))
+    dim = Parameter(counts)
     eta = Parameter(positive, default=1.0)
 
     @property
@@ -33,7 +33,7 @@ class Correlations(Multivariate):
 
     def _log_volume(self) -> Node:
         """The k partial correlations of one column are symmetric beta variables, independent of all others."""
-        k = graph.iota(self.length - 1) + 1.0
+        k = graph.iota(ops.maximum(self.length - 1, 0)) + 1.0
         return graph.total(k * lbeta(per_event(self.eta, 1) + 0.5 * (k - 1.0), 0.5), -1)
 
     def _random_factor(self, stream: Node) -> Any:

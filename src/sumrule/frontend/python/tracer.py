@@ -31,7 +31,7 @@ _AS_INDEX = "To look it up in a table, write sr.array(table)[unknown]. A length 
 _AS_ARRAY = (
     "Write sr.array([a, b]) for a list of unknowns, and sr.array(table) to index a table by an unknown or to store "
     "unknowns in it.\nsr.logsumexp, sr.softmax and sr.log_softmax stand in for SciPy's, sumrule's distributions for "
-    "scipy.stats, and np.linalg for scipy.linalg."
+    "scipy.stats, and np.linalg, sr.expm and sr.solve_triangular for scipy.linalg."
 )
 _VIEWS = {np.reshape, np.ravel, np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims}
 _METHODS = {
@@ -319,17 +319,18 @@ def array(values: Any) -> Traced:
 
 def logsumexp(x: Any, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Any:
     """``log(sum(exp(x)))`` without overflow, as in SciPy."""
-    return _like(x, graph.logsumexp(x, axis, keepdims))
+    return like(graph.logsumexp(x, axis, keepdims), x)
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """``exp(x)`` scaled to sum to 1. The axis is the last by default, where SciPy's is the whole array."""
-    return _like(x, graph.softmax(x, axis))
+    return like(graph.softmax(x, axis), x)
 
 
 def log_softmax(x: Any, axis: int = -1) -> Any:
-    return _like(x, graph.log_softmax(x, axis))
+    return like(graph.log_softmax(x, axis), x)
 
 
-def _like(given: Any, result: Node) -> Any:
-    return Traced(result) if isinstance(given, Handle) or result.free else result.value[()]
+def like(result: Node, *given: Any) -> Any:
+    """Plain numbers, if only such were given."""
+    return Traced(result) if result.free or any(isinstance(x, Handle) for x in given) else result.value[()]
