@@ -19,6 +19,7 @@ from sumrule.frontend.python.tracer import array as array
 from sumrule.frontend.python.tracer import log_softmax as log_softmax
 from sumrule.frontend.python.tracer import logsumexp as logsumexp
 from sumrule.frontend.python.tracer import softmax as softmax
+from sumrule.frontend.stan import from_stan as from_stan
 from sumrule.models import Model as Model
 from sumrule.posterior import Estimate as Estimate
 from sumrule.posterior import Marginal as Marginal

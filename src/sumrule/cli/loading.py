@@ -4,7 +4,7 @@ import inspect
 import sys
 import types
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,15 +27,24 @@ class DataFile(NamedTuple):
         return read_data(self.path, wanted, required=required, **dialect)
 
 
-def load_model(target: str, data: DataFile | None) -> Model:
-    """``target`` is ``FILE.py`` or ``FILE.py:function``."""
+def load_model(target: str, data: DataFile | None, include_paths: Sequence[Path] = ()) -> Model:
+    """``target`` is ``FILE.stan``, ``FILE.py`` or ``FILE.py:function``."""
     file, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
     path = Path(file)
     if path.suffix == ".stan":
-        raise ModelError("This version of sumrule cannot fit a Stan program.", hint=f"Try: sumrule check {path}")
+        return _stan_model(path, data, include_paths)
     if path.suffix != ".py":
         raise ModelError(f"Cannot tell the language of {path} from its name.", hint="Models end in .py or .stan.")
     return _bound(_model_function(_run(path), path, function), data)
+
+
+def _stan_model(path: Path, data: DataFile | None, include_paths: Sequence[Path]) -> Model:
+    from sumrule.frontend.stan import checker, lowering, read_program
+    from sumrule.frontend.stan.data import Data
+
+    program = checker.check(read_program(path), str(path), include_paths)
+    values = data and Data(data.path, program.data, data.read).values
+    return lowering.StanModel(program, values, path.stem)
 
 
 def read_source(path: Path) -> bytes:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from sumrule.api import METHODS, check_method, infer
-from sumrule.cli.loading import DataFile, load_model, read_source
+from sumrule.cli.loading import DataFile, load_model
 from sumrule.cli.reporting import DIAGNOSTICS_FAILED, reported
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleWarning
 from sumrule.posterior import Posterior
@@ -57,7 +57,7 @@ def _common(
 
 @app.command()
 def fit(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.py or FILE.py:function.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.stan, FILE.py or FILE.py:function.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A table, JSON or an R dump.")] = None,
     method: Annotated[str, typer.Option(callback=_method, help=f"One of {', '.join(METHODS)}.")] = "auto",
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")] = None,
@@ -71,12 +71,13 @@ def fit(
     delimiter: Annotated[str | None, typer.Option(help="Of the data file, if it cannot be detected.")] = None,
     decimal: Annotated[str | None, typer.Option(help="The data file's decimal mark.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The data file's encoding.")] = None,
+    include_paths: IncludePaths = None,
 ) -> None:
     """Fit a model to data, and print the posterior."""
     with reported():
         if csv is not None and not csv.parent.is_dir():
             raise DataError(f"Cannot write {csv}: there is no folder {csv.parent}.")
-        bound = load_model(model, DataFile(data, delimiter, decimal, encoding) if data else None)
+        bound = load_model(model, DataFile(data, delimiter, decimal, encoding) if data else None, include_paths or ())
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=SumruleWarning, module=__name__)  # The result has the verdict.
             tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
@@ -106,12 +107,12 @@ def check(
     include_paths: IncludePaths = None,
 ) -> None:
     """Parse and type-check a Stan program, without data."""
-    from sumrule.frontend.stan import checker
+    from sumrule.frontend.stan import checker, read_program
 
     with reported():
         if program.suffix == ".py":
             raise ModelError(f"{program} is not a Stan program.", hint="A Python model is checked when it is fitted.")
-        checker.check(read_source(program).decode("utf-8-sig", errors="replace"), str(program), include_paths or ())
+        checker.check(read_program(program), str(program), include_paths or ())
     print(f"{program} is a valid Stan program.")
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,14 @@ _FILES_OF_VARIABLES = (".json", ".r", ".rdump")  # All others hold tables.
 class Data:
     """The values for a data block, from a mapping, a data frame or the path of a file."""
 
-    def __init__(self, source: Any, declarations: Sequence[Declaration]) -> None:
+    def __init__(
+        self, source: Any, declarations: Sequence[Declaration], read: Callable[..., Any] | None = None
+    ) -> None:
+        """``read(wanted, required)`` reads the file at ``source``, if its dialect is not to be detected."""
         self.values: dict[str, Any]
         if isinstance(source, str | os.PathLike):
-            self.values = read_data(source, [declaration.name for declaration in declarations])
+            names = [declaration.name for declaration in declarations]
+            self.values = read(names, []) if read else read_data(source, names)
             is_table = Path(source).suffix.lower() not in _FILES_OF_VARIABLES
         elif is_table := hasattr(view := from_table_library(source), "columns"):
             self.values = {name: source[name] for name in view.columns}
