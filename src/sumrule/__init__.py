@@ -8,6 +8,7 @@ from sumrule.errors import ModelError as ModelError
 from sumrule.errors import SumruleError as SumruleError
 from sumrule.errors import SumruleWarning as SumruleWarning
 from sumrule.frontend.python.binding import model as model
+from sumrule.frontend.python.dynamics import solve_ode as solve_ode
 from sumrule.frontend.python.grouping import factor as factor
 from sumrule.frontend.python.matrices import expm as expm
 from sumrule.frontend.python.matrices import solve_triangular as solve_triangular

@@ -10,7 +10,9 @@ from sumrule.frontend.stan.types import Type
 
 def _type(value):
     array = np.asarray(value)
-    return Type("int", array.ndim) if array.dtype.kind == "i" else Type(("real", "vector", "matrix")[array.ndim])
+    if array.dtype.kind == "i":
+        return Type("int", array.ndim)
+    return Type(("real", "vector", "matrix")[min(array.ndim, 2)], max(array.ndim - 2, 0))
 
 
 def node(name, *values, context=None):

@@ -15,11 +15,15 @@ from sumrule.frontend.stan.library import (  # noqa: F401
     covariances,
     decompositions,
     densities,
+    higher_order,
     markov,
     multivariate,
     products,
     reductions,
     scalars,
+    special,
+    transforms,
+    wiener,
 )
 from sumrule.frontend.stan.library.checks import truth
 from sumrule.frontend.stan.library.registry import IMPLEMENTATIONS, Call, Context, Value, builtin, each_leaf
