@@ -62,7 +62,7 @@ def split(term: Term) -> Iterator[Term]:
         if node.size == 0 or not term.weight.any():
             continue
         # Only what hides a distribution is opened, and a shared node only once.
-        parts = _parts(node, term.weight) if node.abstract and node not in opened else None
+        parts = summands(node, term.weight) if node.abstract and node not in opened else None
         opened.add(node)
         if parts is None:
             yield term
@@ -80,7 +80,7 @@ def _spread(weight: Array, whole: Node, part: Node) -> tuple[Node, Array]:
     return part, np.broadcast_to(weight, shape).sum(axes, keepdims=True).reshape(part.shape)
 
 
-def _parts(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
+def summands(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
     if not all(graph.is_static(source.shape) for source in (node, *node.args)):
         return None
     if node.kind is Kind.ELEMENTWISE:

@@ -29,6 +29,9 @@ class Analysis:
     def varies(self, node: Node) -> bool:
         return not self.variables.isdisjoint(node.free)
 
+    def refusal(self, node: Node) -> NotAffineError:
+        return NotAffineError(node, node.free & self.variables)
+
     def of(self, node: Node) -> Affine:
         """Raises ``NotAffineError`` if the node has no such form, or if a check reads the variables."""
         if not self.varies(node):
@@ -41,15 +44,15 @@ class Analysis:
 
     def _form(self, node: Node) -> Affine:
         if not _may_be_linear(node):
-            raise NotAffineError(node.free & self.variables)
+            raise self.refusal(node)
         parts, offset = getattr(self, f"_{node.kind.name.lower()}")(node, *node.args)
         return Affine(node.shape, _merged(part.padded(node.ndim) for part in parts), offset)  # type: ignore[arg-type]
 
     def _sides(self, left: Node, right: Node) -> tuple[Node, Node]:
         """The factor of a product that varies, and the other one."""
         if self.varies(left) and self.varies(right):
-            sides = [side.free & self.variables for side in (left, right)]
-            raise NotAffineError(min(sides, key=lambda side: sum(variable.size for variable in side)))
+            lesser = min(left, right, key=lambda side: sum(x.size for x in side.free & self.variables))
+            raise NotAffineError(lesser, lesser.free & self.variables, is_choice=True)
         return (left, right) if self.varies(left) else (right, left)
 
     def _times(self, form: Affine, multiplier: Node, ndim: int) -> tuple[list[Part], Node | None]:
@@ -63,7 +66,7 @@ class Analysis:
             return self._times(self.of(varying), other, node.ndim)
         if is_op(node, ops.divide):
             if self.varies(last):
-                raise NotAffineError(last.free & self.variables)
+                raise self.refusal(last)
             return self._times(self.of(first), 1.0 / last, node.ndim)
         if is_op(node, ops.negative):
             return self._times(self.of(first), graph.constant(-1.0), node.ndim)
@@ -79,7 +82,7 @@ class Analysis:
 
     def _where(self, node: Node, test: Node, *sides: Affine) -> tuple[Sequence[Part], Node | None]:
         if self.varies(test):
-            raise NotAffineError(test.free & self.variables)
+            raise self.refusal(test)
         parts = [
             part.padded(node.ndim).times(graph.cast(chosen, ops.FLOAT))
             if test.free
@@ -144,7 +147,7 @@ class Analysis:
         """A cumulative sum, whose matrix is a dense triangle."""
         form = self.of(call.args[0])
         if node.size * form.shape[-1] > MOST_SLOTS // 64:
-            raise NotAffineError(node.free & self.variables)
+            raise self.refusal(node)
         table = np.where(np.tri(form.shape[-1], dtype=bool), positions(form.shape)[..., None, :], -1)
         return _totals(form, table), _offset([form], graph.cumsum)
 
@@ -222,7 +225,7 @@ def _members(targets: Array, node: Node) -> Array:
     """For each element of the node, the positions that point to it, padded with -1."""
     counts, order = np.bincount(targets, minlength=node.size), np.argsort(targets, kind="stable")
     if node.size * counts.max() > MOST_SLOTS:
-        raise NotAffineError(node.free)
+        raise NotAffineError(node, node.free)
     table = np.full((node.size, counts.max()), -1)
     table[targets[order], np.arange(targets.size) - (np.cumsum(counts) - counts)[targets[order]]] = order
     return table

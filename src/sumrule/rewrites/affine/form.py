@@ -18,10 +18,13 @@ MOST_SLOTS = 2**26
 
 
 class NotAffineError(Exception):
-    """The analysis might succeed if the ``culprits`` were not among the chosen variables."""
+    """The analysis might succeed without the ``culprits``, the chosen variables that ``node`` reads.
 
-    def __init__(self, culprits: frozenset[Node]) -> None:
-        self.culprits = culprits
+    ``is_choice`` if the node is one side of a product, so that leaving out the other side would do as well.
+    """
+
+    def __init__(self, node: Node, culprits: frozenset[Node], is_choice: bool = False) -> None:
+        self.node, self.culprits, self.is_choice = node, culprits, is_choice
 
 
 def positions(shape: Any) -> Array:
@@ -75,7 +78,7 @@ class Part:
 
     def limited(self, elements: int) -> "Part":
         if elements * self.width > MOST_SLOTS:
-            raise NotAffineError(self.source.free)
+            raise NotAffineError(self.source, self.source.free)
         return self
 
     def padded(self, ndim: int) -> "Part":

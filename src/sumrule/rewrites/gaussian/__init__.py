@@ -1,0 +1,6 @@
+"""Rules for Normal densities whose means are linear in the unknowns."""
+
+from sumrule.rewrites.gaussian.block import integrate_gaussian
+from sumrule.rewrites.gaussian.folding import fold_affine
+
+__all__ = ["fold_affine", "integrate_gaussian"]

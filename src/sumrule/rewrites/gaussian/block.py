@@ -1,0 +1,209 @@
+"""Integrates out the unknowns on which the log density is quadratic, given the rest."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from sumrule.compiler import graph, ops
+from sumrule.compiler.graph import Kind, Node
+from sumrule.distributions import Distribution, Normal
+from sumrule.distributions.constraints.scalars import Affine
+from sumrule.models import Unknown
+from sumrule.rewrites.affine import Analysis, NotAffineError
+from sumrule.rewrites.gaussian import ordering
+from sumrule.rewrites.gaussian.elements import in_parts
+from sumrule.rewrites.gaussian.identification import listed, refuse_flat_directions
+from sumrule.rewrites.gaussian.pencil import Pencil
+from sumrule.rewrites.gaussian.rows import Rows, read
+from sumrule.rewrites.gaussian.scales import constant_term
+from sumrule.rewrites.gaussian.sparse import Factorisation, Sparse
+from sumrule.rewrites.gaussian.states import in_states
+from sumrule.rewrites.gaussian.system import Solution, System, standardised
+from sumrule.rewrites.problem import Problem, Removal
+from sumrule.rewrites.terms import Term
+
+T = TypeVar("T")
+
+_MOST_CHANGES = 8
+_FEW = 3  # Dimensions that quadrature can take.
+_NEGLIGIBLE, _ONCE = 5e4, 2e10  # Operations at each evaluation, and in all when nothing else is unknown.
+
+
+class _Lazy(Mapping[Node, T], Generic[T]):
+    """A mapping whose values are built when the first is asked for."""
+
+    def __init__(self, keys: Iterable[Node], build: Callable[[], Mapping[Node, T]]) -> None:
+        self._keys, self._built = dict.fromkeys(keys), functools.cache(build)
+
+    def __getitem__(self, key: Node) -> T:
+        self._keys[key]
+        return self._built()[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+def integrate_gaussian(problem: Problem) -> Problem | None:
+    """Changes of variables are kept only if they let more be integrated out."""
+    candidates = _unbounded(problem)
+    chained = _after(in_states, problem, candidates)
+    if chained and (smaller := _integrated(*chained)) and set(smaller.unknowns) <= set(problem.unknowns):
+        return smaller
+    smaller = _integrated(problem, candidates)
+    left = [site for site in candidates if site in (smaller or problem).unknowns]
+    if parted := _after(in_parts, problem, left):
+        best = _integrated(parted[0], _unbounded(parted[0]))
+        return best if best and _size(best) < _size(smaller or problem) else smaller
+    return smaller
+
+
+def _after(
+    change: Callable[[Problem, Sequence[Unknown]], Problem | None], problem: Problem, candidates: Sequence[Unknown]
+) -> tuple[Problem, list[Unknown]] | None:
+    """The problem and the candidates after a change has been made as often as it can be."""
+    changed = problem
+    while (
+        candidates and len(changed.notes) < len(problem.notes) + _MOST_CHANGES and (step := change(changed, candidates))
+    ):
+        candidates = [site for site in step.unknowns if site in candidates or site not in changed.unknowns]
+        changed = step
+    return None if changed is problem else (changed, list(candidates))
+
+
+def _size(problem: Problem) -> int:
+    return sum(site.variable.size for site in problem.unknowns)
+
+
+def _unbounded(problem: Problem) -> list[Unknown]:
+    return [site for site in problem.unknowns if is_unbounded(site)]
+
+
+def _integrated(problem: Problem, candidates: Sequence[Unknown]) -> Problem | None:
+    while found := quadratic_block(problem, candidates):
+        system, others = found
+        if _entangles(problem, system):
+            return None
+        if solution := _solution(problem, system):
+            return _removed(problem, system, others, solution)
+        # Crossed factors fill the factorisation in. Without the second largest variable the rest may be cheap.
+        by_size = sorted(system.block, key=lambda site: -site.variable.size)
+        candidates = [site for site in system.block if site is not by_size[:2][-1]]
+    return None
+
+
+def _transform(site: Unknown) -> tuple[Node, Node]:
+    free = graph.variable("u", site.constraint.free_shape(site.variable.shape))
+    return free, site.constraint.constrain(free, site.variable.shape)[0]
+
+
+def is_unbounded(site: Unknown) -> bool:
+    if site.constraint.discrete or not site.variable.size:
+        return False
+    free, value = _transform(site)
+    if isinstance(site.constraint, Affine):
+        return not any(node.kind is Kind.REQUIRE for node in graph.walk([value], lambda node: bool(node.free)))
+    return value is free
+
+
+def quadratic_block(problem: Problem, candidates: Sequence[Unknown]) -> tuple[System, list[Term]] | None:
+    """The rows of a large block among the candidates, and the parts of its terms that do not read it."""
+    while candidates:
+        analysis = Analysis(site.variable for site in candidates)
+        rest = [site for site in problem.unknowns if site not in candidates and not site.constraint.discrete]
+        culprits = {variable for variable in analysis.variables if problem.limits_another(variable)}
+        if culprits:
+            culprits &= {variable for site in rest for variable in _transform(site)[1].free}
+        parts: list[Rows | Term] = []
+        refusals = []
+        for term in () if culprits else problem.reading(analysis.variables):
+            try:
+                parts += read(term, analysis)
+            except NotAffineError as refusal:
+                refusals.append(refusal)
+        # Of two factors either could stay, so a product is settled only when all that must go has gone.
+        culprits.update(*(refusal.culprits for refusal in refusals if not refusal.is_choice))
+        if not culprits and not refusals:
+            rows = [part for part in parts if isinstance(part, Rows) and len(part.active)]
+            return System(candidates, rows), [part for part in parts if isinstance(part, Term)]
+        candidates = [site for site in candidates if site.variable not in (culprits or refusals[0].culprits)]
+    return None
+
+
+def _entangles(problem: Problem, system: System) -> bool:
+    """Would removing a few unknowns, such as a population's mean, tie together many that are now independent?"""
+    read = frozenset[Node]().union(*(rows.term.density.free for rows in system.rows)) - system.starts.keys()
+    return any(site.variable.size > max(system.size, _FEW) for site in problem.unknowns if site.variable in read)
+
+
+def _budget(problem: Problem, system: System) -> float:
+    """The operations that one evaluation may take: the more of the unknowns go, the fewer evaluations are needed."""
+    total = _size(problem)
+    if total == system.size:
+        return _ONCE
+    work = 0.0
+    for node in graph.walk([term.density for term in problem.terms], lambda node: bool(node.free)):
+        if node.free and graph.is_static(node.shape):
+            inner = node.args[0].shape[-1] if node.kind is Kind.MATMUL else 8 if node.kind is Kind.MACRO else 1
+            if node.kind is Kind.MACRO and node.attr.ranks[0]:  # It factorises a matrix.
+                inner += max(arg.size for arg in node.args) ** 1.5 / node.size
+            if node.kind is Kind.PICK and node.ndim > 1:
+                inner = node.shape[-1]
+            work += node.size * (inner if isinstance(inner, int | float) else 1)
+    return float(_NEGLIGIBLE + work * (4 + 100 * (system.size / total) ** 4))
+
+
+def _solution(problem: Problem, system: System) -> Solution | None:
+    try:
+        bands = system.bands()
+    except NotAffineError:
+        return None
+    if not all(np.isfinite(entries.values).all() for band in bands for entries in band.entries):
+        return None
+    pieces = standardised(bands)
+    if pieces and Pencil.suits(bands, system.size):
+        refuse_flat_directions(system, problem.original.origin)
+        if pencil := Pencil.of(bands, system.size):
+            return pencil
+    plan = ordering.plan(pieces, system.size, _budget(problem, system)) if pieces else None
+    if plan or not pieces:
+        refuse_flat_directions(system, problem.original.origin)
+    return plan and Sparse(bands, Factorisation(pieces, system.size, plan))
+
+
+def _removed(problem: Problem, system: System, others: Sequence[Term], solution: Solution) -> Problem:
+    def marginals() -> dict[Node, Distribution]:
+        means, variances = map(system.by_variable, solution.moments())
+        return {x: Normal.trusting(loc=means[x], scale=ops.sqrt(variances[x])) for x in means}
+
+    variables = list(system.starts)
+    removal = Removal(
+        _Lazy(variables, lambda: system.by_variable(solution.draw(problem.stream))), _Lazy(variables, marginals)
+    )
+    terms = [*others, *solution.terms(), constant_term(system.rows[0].term, system.constant)]
+    return problem.rewritten(problem.reading(variables), terms, _note(problem, system, removal), removal)
+
+
+def _note(problem: Problem, system: System, removal: Removal) -> str:
+    read = frozenset[Node]().union(*(rows.term.density.free for rows in system.rows))
+    given = listed([site.name for site in problem.unknowns if site.variable in read and site not in system.block])
+    names, them = (
+        listed([site.name for site in system.block]),
+        "it" if system.size == 1 else f"these {system.size:,} values",
+    )
+    quadratic = f"{names}: {f'given {given}, ' if given else ''}the log density is quadratic in {them}"
+    if given:
+        return (
+            f"{quadratic}, so {'it is' if system.size == 1 else 'they are jointly'} Normal, and can be integrated out."
+        )
+    if system.size > 1:
+        return f"{quadratic}, so their posterior is a multivariate Normal."
+    loc, scale = (node.value.item() for node in removal.marginals[system.block[0].variable].nodes())
+    return f"{quadratic}, so its posterior is Normal({loc:.6g}, {scale:.6g})."
