@@ -6,6 +6,7 @@ A rule takes a ``Problem`` and gives a smaller or cheaper one with the same post
 from collections.abc import Callable, Sequence
 
 from sumrule.models import Model
+from sumrule.rewrites.gaussian import fold_affine, integrate_gaussian
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Statement, Term
 
@@ -14,7 +15,10 @@ __all__ = ["Problem", "Removal", "Rule", "Statement", "Term", "reduce"]
 Rule = Callable[[Problem], Problem | None]
 
 # In order of preference: after each success the search starts again from the top.
-RULES: tuple[Rule, ...] = ()
+RULES: tuple[Rule, ...] = (
+    fold_affine,
+    integrate_gaussian,
+)
 # Those without which no method can serve, and which ``rewrite=False`` therefore keeps.
 ESSENTIAL: tuple[Rule, ...] = ()
 

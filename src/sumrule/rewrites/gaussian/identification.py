@@ -47,7 +47,7 @@ def _flat_direction(entries: Entries, is_loose: Array) -> Array | None:
     size = len(is_loose)
     lengths = np.sqrt(np.bincount(entries.columns, entries.values**2, size))
     if (unread := is_loose & (lengths == 0)).any():
-        return np.eye(1, size, int(unread.argmax()))[0]
+        return np.where(np.arange(size) == unread.argmax(), 1.0, 0.0)
     entries = entries._replace(values=entries.values / lengths[entries.columns])
     dependent = np.concatenate([at[pivots.value < _DEPENDENT] for at, pivots in _factorised(entries, size).pivots()])
     if not len(dependent):
