@@ -54,6 +54,7 @@ def test_kernels_at_every_width_and_run_time_lengths(width):
         for flip in (False, True):
             check_solve((11, 11), (11,), flip=flip, run_time=True)
         check_solve((11, 11), (11, 9), run_time=True)
+        assert_matches(linalg.inverse, np.linalg.inv, well_conditioned(11, 11)[::-1])
 
 
 def test_solve_against_a_factor():

@@ -37,6 +37,12 @@ def test_products(left, right, run_time):
     )
 
 
+def test_unused_rows_of_a_product_add_nothing_to_its_gradient():
+    x, position = np.vstack([noise(8, 8), np.full(8, np.nan)]), graph.variable("position", (64,))
+    used = ops.where(np.isfinite(x), x @ graph.reshape(position, (8, 8)), 0.0)
+    assert_allclose(native.compile_density(position, graph.total(used))(np.ones(64))[1], x[:8].sum(0).repeat(8))
+
+
 @pytest.mark.parametrize(("shape", "run_time"), SQUARES, ids=str)
 def test_elimination(shape, run_time):
     def build(a, b):

@@ -179,9 +179,10 @@ class _Lowering:
     def matmul(self, node: Node, a: View, b: View) -> View:
         if fusion.is_called(node):
             left, right = products.in_rows_or_columns(a), b.stored(dense=True)
+            are_finite = [arg.value is not None and bool(np.isfinite(arg.value).all()) for arg in node.args]
             result = Stored.allocate(self.builder, self.shape(node.shape), FLOAT, zeroed=True)
             for index in indices(self.builder, result.shape[:-2], unroll=1):
-                products.multiply(self.builder, *(x.member(index, 2) for x in (result, left, right)))
+                products.multiply(self.builder, *(x.member(index, 2) for x in (result, left, right)), are_finite)
             return result.frozen()
 
         def term(index: Index, inner: Index) -> Any:

@@ -3,12 +3,13 @@
 A kernel keeps pace with BLAS while its operands fit in the cache, and spares the import of SciPy.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from sumrule.compiler.foreign import fortran
 from sumrule.compiler.kernel import Builder, Floats, Value, kernel, lanes
 from sumrule.compiler.lowering.views import Stored, View, guess
+from sumrule.compiler.ops import is_finite, where
 
 # c += scale * a @ b: (c, a, b, rows, inner, columns, c_down, a_down, a_across, b_down, scale). The last are strides.
 Product: TypeAlias = Callable[[Floats, Floats, Floats, int, int, int, int, int, int, int, float], None]
@@ -80,16 +81,18 @@ def in_rows_or_columns(x: View) -> Stored:
     return x.stored(dense=True)
 
 
-def multiply(builder: Builder, c: Stored, a: Stored, b: Stored) -> None:
-    """Add ``a @ b`` to ``c``. Only ``a`` may lie in columns."""
+def multiply(builder: Builder, c: Stored, a: Stored, b: Stored, are_finite: Sequence[bool]) -> None:
+    """Add ``a @ b`` to ``c``. Only ``a`` may lie in columns. ``are_finite`` says what is known of the two."""
     lengths = (*a.shape, b.shape[1])
     product, by_rows = _kernel_for(*lengths), a.is_dense
 
     def reverse(args: list[Value], shadows: list[Any]) -> None:
         (_, left, right, rows, inner, columns, _, down, across, *_), (of_c, of_a, of_b, *_) = args, shadows
         if of_b is not None:
+            left = left if are_finite[0] else _finite_part(builder, left, rows * inner)
             builder.call(product, [of_b, left, of_c, inner, rows, columns, columns, across, down, columns, 1.0])
         if of_a is not None:  # It gains of_c @ b.T, or if it lies in columns, the transpose of that.
+            right = right if are_finite[1] else _finite_part(builder, right, inner * columns)
             first, second, m, n = (of_c, right, rows, inner) if by_rows else (right, of_c, inner, rows)
             turned = builder.allocate(n * columns)
             builder.call(transpose, [turned, second, n, columns])
@@ -97,3 +100,12 @@ def multiply(builder: Builder, c: Stored, a: Stored, b: Stored) -> None:
 
     strides = (c.strides[0], *a.strides, b.strides[0])
     builder.call(product, [c.buffer, a.buffer, b.buffer, *lengths, *strides, 1.0], (0,), reverse)
+
+
+def _finite_part(builder: Builder, source: Value, count: Value) -> Value:
+    """A copy with zeros for all else, so that rows and columns of a product that go unused add exactly 0."""
+    copy = builder.allocate(count)
+    with builder.loop(count, lanes=True) as i:
+        x = builder.load(source, i)
+        builder.store(copy, i, where(is_finite(x), x, 0.0))
+    return copy
