@@ -182,7 +182,9 @@ class _Lowering:
             are_finite = [arg.value is not None and bool(np.isfinite(arg.value).all()) for arg in node.args]
             result = Stored.allocate(self.builder, self.shape(node.shape), FLOAT, zeroed=True)
             for index in indices(self.builder, result.shape[:-2], unroll=1):
-                products.multiply(self.builder, *(x.member(index, 2) for x in (result, left, right)), are_finite)
+                products.multiply(
+                    self.builder, result.part(*index), left.member(index, 2), right.member(index, 2), are_finite
+                )
             return result.frozen()
 
         def term(index: Index, inner: Index) -> Any:

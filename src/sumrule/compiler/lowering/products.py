@@ -14,7 +14,8 @@ from sumrule.compiler.ops import is_finite, where
 # c += scale * a @ b: (c, a, b, rows, inner, columns, c_down, a_down, a_across, b_down, scale). The last are strides.
 Product: TypeAlias = Callable[[Floats, Floats, Floats, int, int, int, int, int, int, int, float], None]
 
-_SHORTEST = 8  # Products with a shorter side are fused loops.
+_SHORTEST = 8  # Products with a shorter side are fused loops ...
+_LONG_SUM = 32  # ... though half as many columns will do, if each entry has more terms than this.
 _LONGEST_IN_KERNEL = 256
 _ROWS = 4  # That share each load of the right operand.
 _BLAS_ROWS = 24
@@ -64,7 +65,8 @@ def blocking(builder: Builder, length: Any) -> tuple[Value, int]:
 
 def is_large(a: Any, b: Any) -> bool:
     """Is the product of matrices of these shapes worth a call?"""
-    return min(map(guess, (*a[-2:], b[-1]))) >= _SHORTEST
+    rows, inner, columns = map(guess, (*a[-2:], b[-1]))
+    return min(rows, inner) >= _SHORTEST and columns >= (_SHORTEST // 2 if inner > _LONG_SUM else _SHORTEST)
 
 
 @kernel
