@@ -10,7 +10,7 @@ from sumrule.models import Model
 from sumrule.posterior import Posterior, routes
 
 METHODS = tuple(routes.ROUTES)
-_UNBUILT_METHODS = ("quadrature", "importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
+_UNBUILT_METHODS = ("importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
 _WHOLE_NUMBERS = {"chains": 1, "draws": 1, "seed": 0, "warmup": 0, "max_depth": 1, "threads": 1}  # And their least.
 _MAY_BE_NONE = ("seed", "warmup", "threads")
 

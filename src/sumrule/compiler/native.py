@@ -35,7 +35,13 @@ class Density:
     Other variables are ``settings``: dense arrays of floats, which may be changed in place between calls.
     """
 
-    def __init__(self, position: Node, log_density: Node, settings: Mapping[Node, Array] | None = None) -> None:
+    def __init__(
+        self,
+        position: Node,
+        log_density: Node,
+        settings: Mapping[Node, Array] | None = None,
+        with_gradient: bool = True,
+    ) -> None:
         self.dim: int = position.size
         self.log_density = log_density
         builder = Builder("log_density", FLOAT)
@@ -43,7 +49,8 @@ class Density:
         gradient.fill(Scalars(builder, (), FLOAT, [0.0]))
         given = {node: Stored(builder.data(x), node.shape, FLOAT) for node, x in (settings or {}).items()}
         (value,) = lower(builder, [log_density], {position: point, **given})
-        differentiate(builder, {point.buffer: gradient.buffer}, value.at())
+        if with_gradient:
+            differentiate(builder, {point.buffer: gradient.buffer}, value.at())
         builder.finish(value.at())
         self.program = Program(builder.function, explains=False)
 
@@ -142,7 +149,7 @@ def evaluate_rows(
     streams = {free for output in outputs for free in output.free} - rows.keys()
     given = {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
     nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
-    if count == 0 or not all(map(_suits_numpy, nodes)):
+    if count == 0 or not all(map(suits_numpy, nodes)):
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     chunk = max(1, _CHUNK_ELEMENTS // max([1, *(node.size for node in nodes)]))
     results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]
@@ -159,7 +166,7 @@ def evaluate_rows(
     return results
 
 
-def _suits_numpy(node: Node) -> bool:
+def suits_numpy(node: Node) -> bool:
     opaque = node.kind is Kind.SCAN or (node.kind is Kind.CALL and node.attr[0].numpy is None)
     return not opaque and graph.is_static(node.shape)
 

@@ -1,13 +1,23 @@
-"""Decides what a method is given: the model, less all that can be integrated out of it."""
+"""Decides what a method is given, which is the model less all that can be integrated out, and what quadrature takes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sumrule import rewrites
 from sumrule.errors import InferenceError
+from sumrule.inference.batches import BatchDensity
+from sumrule.inference.quadrature import Integral, Unresolved
 from sumrule.inference.starts import Init
-from sumrule.models import Model
+from sumrule.models import Factor, Model
 from sumrule.rewrites import Problem
+
+_MOST_DIMENSIONS = {False: 3, True: 4}  # By whether quadrature is forced.
+_MOST_COMPONENTS = 8
+_MOST_POINTS = 4 * 10**6
+_AS_NUTS = 60_000  # Points that cost about as much as a run of NUTS.
+_CHEAP = 2 * 10**8  # Operations that cost no more than setting up such a run.
+_COSTLY = 20_000  # Operations a point.
 
 
 def plan(model: Model, method: str, rewrite: bool) -> Problem:
@@ -43,3 +53,48 @@ def remaining_init(problem: Problem, init: Init) -> Init:
 
     remaining = problem.model.variables
     return [kept(values) for values in init] if isinstance(init, Sequence) else kept(init)
+
+
+def components(problem: Problem) -> list[Model]:
+    """Models whose densities add up to the problem's, and which share no unknown."""
+    sites = [site for site in problem.unknowns if site.value.size]
+    groups = [frozenset([site.variable]) for site in sites]
+    if any(problem.limits_another(site.variable) for site in sites):
+        return [problem.model]
+    for term in problem.terms:
+        joined = [group for group in groups if group & term.density.free]
+        groups = [group for group in groups if group not in joined] + [frozenset().union(*joined)] * bool(joined)
+    if len(groups) < 2 or len(sites) < len(problem.unknowns):
+        return [problem.model] * len(groups[:1])
+    models: list[Model] = []
+    for group in groups:
+        unknowns = [replace(site, distribution=None) for site in sites if site.variable in group]
+        terms = [t for t in problem.terms if t.density.free & group or not (t.density.free or models)]
+        factors = [Factor(term.name, term.weighted, term.span) for term in terms]
+        models.append(Model([*unknowns, *factors], problem.original.origin, problem.stream, problem.original.name))
+    return models
+
+
+def integrate(problem: Problem, init: Init, forced: bool) -> list[Integral]:
+    """One integral for each independent component. Raises ``Unresolved`` if that fails, or if NUTS would be cheaper."""
+    if problem.model.dim > _MOST_DIMENSIONS[forced] * _MOST_COMPONENTS and not forced:
+        raise Unresolved(_too_many(problem.model.dim, forced))
+    parts = [part for part in components(problem) if part.dim]
+    if (largest := max((part.dim for part in parts), default=0)) > _MOST_DIMENSIONS[forced]:
+        raise Unresolved(_too_many(largest, forced))
+    if len(parts) > _MOST_COMPONENTS and not forced:
+        raise Unresolved(f"sampling {len(parts)} independent parts together costs less")
+    batches = [BatchDensity(part) for part in parts]
+    if not forced and any(batch.model.dim == 3 and batch.cost > _COSTLY for batch in batches):
+        raise Unresolved("sampling costs less, with 3 dimensions and a costly density")
+    starts = [values for values in (init if isinstance(init, Sequence) else [init]) if isinstance(values, Mapping)]
+    integrals = []
+    for batch in batches:
+        part, affordable = batch.model, min(max(_CHEAP // (batch.cost + 1), _AS_NUTS), 4 * _AS_NUTS)
+        hints = [part.unconstrain({k: x for k, x in values.items() if k in part.variables}) for values in starts]
+        integrals.append(Integral(batch, _MOST_POINTS if forced else affordable, hints))
+    return integrals
+
+
+def _too_many(dim: int, forced: bool) -> str:
+    return f"{dim:,} dimensions are more than {_MOST_DIMENSIONS[forced]}"

@@ -1,25 +1,158 @@
-"""The routes without a Markov chain."""
+"""The routes without a Markov chain: exact and quadrature. Their draws are independent, and most answers need none."""
+
+import functools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from sumrule.compiler import graph
-from sumrule.diagnostics import Diagnostics
+from sumrule.compiler import graph, ops
+from sumrule.compiler.graph import Array, Node
+from sumrule.diagnostics import Diagnostics, moments
+from sumrule.distributions import Distribution
+from sumrule.errors import ModelError
+from sumrule.inference.quadrature import Curve, Integral, scan
+from sumrule.posterior.cubature import MOST_VALUES, Cubature, Cubatures, reads
+from sumrule.posterior.estimate import Estimate
+from sumrule.posterior.events import probability
+from sumrule.posterior.integrated import Complete, Computed, Coordinates, Listed, Mixed, Moments, settled_moments
+from sumrule.posterior.laws import Law
 from sumrule.posterior.points import PointSource, counted
 from sumrule.rewrites import Problem
 
+_QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
+_SUMMARY_VALUES = 2**19  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
+_SMOOTH = 3e-3  # A rule's error, in standard deviations, below which it is better than the draws.
+
 
 class ComputedSource(PointSource):
-    method = "exact"
+    """``integrals`` cover the independent components of what remains; on the exact route there are none."""
 
-    @classmethod
-    def run(cls, problem: Problem, chains: int, draws: int, seed: int) -> "ComputedSource":
-        if not np.isfinite(graph.evaluate([problem.model.total], {problem.model.q: []})[0]):
+    def __init__(self, problem: Problem, integrals: Sequence[Integral], chains: int, draws: int, seed: int) -> None:
+        super().__init__(problem, np.empty((chains, draws, problem.model.dim)), seed)
+        self.integrals, self.cubatures = integrals, Cubatures(problem, integrals)
+        self.method = "quadrature" if integrals or not all(step.exact for step in problem.removals) else "exact"
+        self._laws: dict[str, Law] = {}
+        rng = np.random.Generator(np.random.SFC64(seed))
+        for integral in integrals:
+            points = integral.draws(chains * draws, rng).reshape(chains, draws, -1)
+            for name, part in integral.model.coordinates.items():
+                self.positions[..., problem.model.coordinates[name]] = points[..., part]
+        if not integrals and not math.isfinite(self.log_integral().value):
             raise problem.model.explain_failure([])
-        return cls(problem, np.empty((chains, draws, 0)), seed)
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics()
+        return Diagnostics()  # Quadrature that fails its checks gives no result.
 
     def account(self) -> list[str]:
-        return [f"Exact, with {counted(self.shape[0] * self.shape[1], 'independent draw')}, seed {self.seed}."]
+        lines = [f"{self.method.title()}, with {counted(math.prod(self.shape), 'independent draw')}, seed {self.seed}."]
+        for integral in self.integrals:
+            lattice, names = integral.lattice, ", ".join(integral.model.variables)
+            lines.append(
+                f"Quadrature over {names} took {counted(len(lattice.keys), 'node')} around "
+                f"{counted(len(lattice.modes), 'mode')}. Its relative error is under {lattice.error:.0e}."
+            )
+        return lines
+
+    def log_integral(self) -> Estimate:
+        model, lattices = self.problem.model, [integral.lattice for integral in self.integrals]
+        if lattices:
+            value = sum(lattice.log_integral for lattice in lattices)
+        else:
+            value = float(graph.evaluate([model.total], {model.q: []})[0])
+        error = sum(lattice.error for lattice in lattices) + sum(step.error for step in self.problem.removals)
+        return Estimate(value, error + 1e-15 * abs(value))
+
+    def law(self, name: str) -> Law:
+        if name not in self.model.variables:
+            return super().law(name)
+        if name not in self._laws:
+            with np.errstate(all="ignore"):
+                self._laws[name] = self._computed(name) or super().law(name)
+        return self._laws[name]
+
+    def _computed(self, name: str) -> Law | None:
+        value, drawn = self.model.variables[name].value, functools.partial(super().law, name)
+        family = self.cubatures.marginal(value)
+        nodes = _moments_of(family, value) if family else [value, graph.constant(0.0)]
+        needed = reads(family.nodes() if family else [value])
+        rule = self.cubatures.over(needed) if value.size and nodes else None
+        if rule is None or len(rule.weights) * value.size > 8 * MOST_VALUES:
+            return None
+
+        def given(rule: Cubature) -> Moments:
+            means, variances = (x.reshape(len(x), -1).astype(float) for x in rule.at(nodes))
+            return means, variances
+
+        def found() -> Moments:
+            with np.errstate(all="ignore"):
+                return settled_moments(functools.partial(self.cubatures.over, needed), given)
+
+        if family:
+            is_whole = not family.event_shape and len(rule.weights) * value.size <= MOST_VALUES
+            return Mixed(family, value, rule, found, drawn) if is_whole else Computed(value.size, found, drawn)
+        if rule.is_sum:
+            return Listed(rule.at([value])[0].reshape(-1, value.size), rule.weights, found, drawn)
+        for integral in self.integrals:
+            if name in integral.model.coordinates:
+                model = integral.model
+                own = sorted(range(model.dim)[model.coordinates[name]], key=lambda k: scan.element_position(model, k))
+                if len(ranges := [x for k in own if (x := scan.element_range(model, k))]) == value.size:
+                    return Coordinates([functools.partial(Curve.of, integral, k) for k in own], ranges, found, drawn)
+                return Computed(value.size, found, drawn)
+        values = given(rule)[0]
+        mean, error = rule.mean(values)
+        is_smooth = (error <= _SMOOTH * np.sqrt(rule.weights @ np.square(values - mean)) + 1e-12 * np.abs(mean)).all()
+        return Computed(value.size, found, drawn) if is_smooth and value.type is ops.FLOAT else None
+
+    def tables(self, names: Sequence[str], first: int | None = None) -> list[dict[str, Array]]:
+        """R-hat and effective sizes say nothing of independent draws, and a computed mean has no standard error."""
+        return [self._table(name, first) for name in names]
+
+    def _table(self, name: str, first: int | None) -> dict[str, Array]:
+        size = self.variable(name).size
+        shown = np.arange(size)[:first]
+        law, nothing = self.law(name).take(shown), np.full(len(shown), np.nan)
+        table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
+        if isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * len(shown) > _SUMMARY_VALUES):
+            table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)
+        else:
+            table |= moments([self.draws([name])[0].reshape(*self.shape, size)[..., :first]])[0]._asdict()
+        if isinstance(law, Computed):
+            table |= {"mean": law.mean(), "sd": law.sd(), "mcse_mean": nothing, "mcse_sd": nothing}
+        return table | dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), nothing)
+
+    def expectation(self, node: Node, drawn: Estimate) -> Estimate:
+        with np.errstate(all="ignore"):
+            found = self._of_event(node) or self._by_rule(node)
+        if found is None:
+            return drawn
+        value, error = (np.reshape(x, np.shape(drawn.value)) for x in (found.value, found.error))
+        # A rule can step over a narrow event, which the draws may reveal.
+        is_better = (error < drawn.error) & (np.abs(value - drawn.value) < 8 * drawn.error + 0.1 * np.abs(value))
+        return Estimate(np.where(is_better, value, drawn.value), np.where(is_better, error, drawn.error))
+
+    def _of_event(self, node: Node) -> Estimate | None:
+        names = [name for name, site in self.model.variables.items() if {site.value} == node.free] if node.free else []
+        law = self.law(names[0]) if names else None
+        value = probability(node, law) if isinstance(law, Complete) else None
+        if value is None:
+            return None
+        error = 10 * sum(integral.lattice.error for integral in self.integrals) + 1e-13
+        return Estimate(value, error * max(min(value, 1 - value), 1e-300) + 1e-16 * value)
+
+    def _by_rule(self, node: Node) -> Estimate | None:
+        rule = self.cubatures.over(node.free)
+        if rule is None or len(rule.weights) * node.size > 8 * MOST_VALUES:
+            return None
+        values = rule.at([node])[0].reshape(len(rule.weights), -1).astype(float)
+        mean, error = rule.mean(values)
+        return Estimate(mean, error if rule.is_sum else np.where(np.ptp(values, axis=0) > 0, error, np.inf))
+
+
+def _moments_of(family: Distribution, variable: Node) -> list[Node]:
+    try:
+        return [graph.broadcast_to(x, variable.shape) for x in (family.expectation(), family.variance())]
+    except ModelError:
+        return []

@@ -14,6 +14,7 @@ from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Array, Node
 from sumrule.errors import ModelError, Span
 from sumrule.frontend.python.tracer import Traced
+from sumrule.models import Model
 from sumrule.posterior.source import Source
 from sumrule.posterior.variables import Variable
 
@@ -26,6 +27,7 @@ _SPOT_CHECKS = 16
 class Applied(NamedTuple):
     draws: Array  # (chain, draw, ...)
     limits: tuple[float, float]
+    node: Node | None = None  # The same function of the model's unknowns, if it could be traced.
 
 
 def apply(function: Function, source: Source) -> Applied:
@@ -37,12 +39,12 @@ def apply(function: Function, source: Source) -> Applied:
     rows = {variable: x.reshape(count, *variable.shape) for variable, x in zip(variables, draws, strict=True)}
     spots = np.linspace(0, count - 1, _SPOT_CHECKS).astype(int).tolist()
     expected = _called(function, rows, spots)
-    traced = _traced(function, rows)
+    traced = _traced(function, rows, source.model)
     if traced is not None and _agree(traced.draws[spots], expected):
-        values, limits = traced
+        found = traced
     else:
-        values, limits = _called(function, rows, range(count)), (-math.inf, math.inf)
-    return Applied(values.reshape(*source.shape, *values.shape[1:]), limits)
+        found = Applied(_called(function, rows, range(count)), (-math.inf, math.inf))
+    return found._replace(draws=found.draws.reshape(*source.shape, *found.draws.shape[1:]))
 
 
 def span_of(function: Function) -> Span | None:
@@ -87,7 +89,7 @@ def _called(function: Function, rows: Rows, draws: Sequence[int]) -> Array:
     return values
 
 
-def _traced(function: Function, rows: Rows) -> Applied | None:
+def _traced(function: Function, rows: Rows, model: Model) -> Applied | None:
     nodes = {}
     for variable, x in rows.items():
         lower, upper = variable.limits
@@ -101,7 +103,10 @@ def _traced(function: Function, rows: Rows) -> Applied | None:
         (values,) = native.evaluate_rows([first], {nodes[variable]: x for variable, x in rows.items()})
     except Exception:  # It may be any Python at all. If it is at fault, calling it on the draws raises again.
         return None
-    return Applied(values, graph.bounds(first))
+    known = {node: model.variables[v.name].value for v, node in nodes.items() if v.name in model.variables}
+    return Applied(
+        values, graph.bounds(first), graph.substitute([first], known)[0] if first.free <= known.keys() else None
+    )
 
 
 def _constants(result: Node) -> list[Array]:

@@ -29,6 +29,7 @@ class PointSource(Source):
     def __init__(self, problem: Problem, positions: Array, seed: int, stream: int = 0) -> None:
         super().__init__(problem.original)
         self.problem, self.positions, self.seed, self._stream = problem, positions, seed, stream
+        self.remarks: list[str] = []  # Why this method was chosen.
         self._values: dict[Node, Array] = {}
 
     @property
@@ -45,7 +46,7 @@ class PointSource(Source):
         problem, names = self.problem, ", ".join(site.name for site in self.problem.unknowns)
         left = f"{counted(problem.model.dim, 'dimension')}: {names}" if names else "0 dimensions"
         verdict = f"That leaves {left}." if problem.removals else f"Nothing was integrated out, which leaves {left}."
-        return "\n".join([title, *problem.notes, verdict, *details])
+        return "\n".join([title, *problem.notes, verdict, *self.remarks, *details])
 
     def values(self, variables: Sequence[Node]) -> list[Array]:
         """The joint draws of unknowns' variables, removed or not, with chains and draws on one first axis."""

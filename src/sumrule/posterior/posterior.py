@@ -11,9 +11,10 @@ from sumrule.compiler.graph import Array
 from sumrule.diagnostics import Diagnostics, moments, screen
 from sumrule.errors import InferenceError, ModelError, did_you_mean
 from sumrule.files import write_stan_csv
+from sumrule.inference.evidence import log_prior_mass
 from sumrule.models import Model
 from sumrule.posterior.estimate import Estimate
-from sumrule.posterior.functions import Function, apply, span_of
+from sumrule.posterior.functions import Applied, Function, apply, span_of
 from sumrule.posterior.marginal import Marginal
 from sumrule.posterior.source import Source
 from sumrule.posterior.summary import Summary
@@ -101,18 +102,19 @@ class Posterior:
 
     def expect(self, function: Function) -> Estimate:
         """The mean of a function of one draw, whose parameter names pick variables: ``lambda a, b: a - b``."""
-        return self._estimate(apply(function, self._source).draws)
+        return self._estimate(apply(function, self._source))
 
     def prob(self, event: Function) -> Estimate:
         """The probability of a condition on one draw: ``lambda mu: mu > 9``."""
-        holds = apply(event, self._source).draws
+        applied = apply(event, self._source)
+        holds = applied.draws
         if (neither := holds[(holds != 0) & (holds != 1)]).size:
             hint = "Use a comparison, as in lambda mu: mu > 9, or ask post.expect for a mean."
             raise ModelError(f"An event must be true or false, but this gave {neither[0]:.6g}.", span_of(event), hint)
-        return self._estimate(holds)
+        return self._estimate(applied)
 
-    def _estimate(self, values: Array) -> Estimate:
-        source = self._source
+    def _estimate(self, applied: Applied) -> Estimate:
+        source, values = self._source, applied.draws
         (found,) = moments([values])
         error = found.mcse_mean
         if (error == 0).any():
@@ -121,7 +123,14 @@ class Posterior:
             sizes = [np.fmin.reduce(unknown.ess_bulk, None, initial=np.inf) for unknown in mixing]
             effective = min([values.shape[0] * values.shape[1], *sizes])
             error = np.where(error == 0, np.where(found.mean == 0, 1, np.abs(found.mean)) / (effective + 2), error)
-        return Estimate(found.mean, error) if found.mean.ndim else Estimate(float(found.mean), float(error))
+        best = Estimate(found.mean, error)
+        best = best if applied.node is None else source.expectation(applied.node, best)
+        return best if found.mean.ndim else Estimate(float(best.value), float(best.error))
+
+    def log_evidence(self) -> Estimate:
+        """The log probability of the data, with every constant. It is refused unless each prior is proper."""
+        prior_mass, found = log_prior_mass(self.model), self._source.log_integral()
+        return Estimate(found.value - prior_mass, found.error)
 
     def derive(self, **functions: Function) -> "Posterior":
         """A posterior with more variables, each a function of one draw: ``post.derive(lift=lambda a, b: b / a)``."""
@@ -129,7 +138,7 @@ class Posterior:
         for name, function in functions.items():
             if name in source.names:
                 raise ModelError(f"The posterior already has a variable '{name}'.", span_of(function), "Rename it.")
-            draws, limits = apply(function, source)
+            draws, limits, _ = apply(function, source)
             source = source.extended(Variable(name, draws.shape[2:], self.model.origin, limits=limits), draws)
         return Posterior(source)
 

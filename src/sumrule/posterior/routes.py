@@ -4,7 +4,9 @@ import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sumrule.errors import InferenceError
 from sumrule.inference import nuts, planner
+from sumrule.inference.quadrature import Unresolved
 from sumrule.models import Model
 from sumrule.posterior.computed import ComputedSource
 from sumrule.posterior.sampled import SampledSource
@@ -21,22 +23,43 @@ class Route(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-def _nuts(problem: Problem, **settings: Any) -> Source:
+def _nuts(problem: Problem, **settings: Any) -> SampledSource:
     return SampledSource(problem, nuts.sample(problem.model, **settings))
 
 
 def _exact(problem: Problem, chains: int, draws: int, seed: int, **_: Any) -> Source:
     planner.require_exact(problem)
-    return ComputedSource.run(problem, chains, draws, seed)
+    return ComputedSource(problem, [], chains, draws, seed)
+
+
+def _integrated(
+    problem: Problem, forced: bool, chains: int, draws: int, seed: int, init: Any = None, **_: Any
+) -> Source:
+    return ComputedSource(problem, planner.integrate(problem, init, forced), chains, draws, seed)
+
+
+def _quadrature(problem: Problem, **settings: Any) -> Source:
+    try:
+        return _integrated(problem, True, **settings)
+    except Unresolved as reason:
+        names = ", ".join(site.name for site in problem.unknowns)
+        raise InferenceError(f"Quadrature over {names} cannot serve: {reason}.", hint='Use method="nuts".') from None
 
 
 def _auto(problem: Problem, **settings: Any) -> Source:
-    return (_exact if planner.is_exact(problem) else _nuts)(problem, **settings)
+    try:
+        return _integrated(problem, False, **settings)
+    except Unresolved as reason:
+        remark = f"Quadrature was not used: {reason}."
+    source = _nuts(problem, **settings)
+    source.remarks.append(remark)
+    return source
 
 
 ROUTES = {
     "auto": Route(_auto, NUTS_OPTIONS),
     "exact": Route(_exact),
+    "quadrature": Route(_quadrature, ("init",)),
     "nuts": Route(_nuts, NUTS_OPTIONS),
 }
 

@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from sumrule.compiler.graph import Array
+from sumrule.compiler.graph import Array, Node
 from sumrule.diagnostics import Convergence, Diagnostics, convergence, moments
 from sumrule.errors import InferenceError, ModelError, did_you_mean
 from sumrule.files import SamplerSettings
 from sumrule.models import Model
+from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.laws import Empirical, Law
 from sumrule.posterior.variables import Variable
 
@@ -104,6 +105,15 @@ class Source(abc.ABC):
             draws = [x.reshape(*self.shape, math.prod(x.shape[2:]))[..., :first] for x in draws]
             found = convergence(draws)
         return [location._asdict() | mixing._asdict() for location, mixing in zip(moments(draws), found, strict=True)]
+
+    def expectation(self, node: Node, drawn: Estimate) -> Estimate:
+        """The mean of a function of the model's unknowns, if the route can do better than the draws did."""
+        return drawn
+
+    def log_integral(self) -> Estimate:
+        """Of the model's density as written, over all its unknowns."""
+        hint = 'Use method="auto" if few unknowns remain, as the exact and quadrature routes give it.'
+        raise InferenceError(f"The method '{self.method}' does not estimate the evidence.", hint=hint)
 
     def extended(self, variable: Variable, draws: Array) -> Self:
         """A copy with one more variable."""

@@ -88,11 +88,11 @@ class Summary(Mapping[str, dict[str, float]]):
         header = _Line("", {column: _HEADINGS.get(column, column) for column in _SHOWN})
         lines = [header, *self._lines(math.inf if rows is None else rows)]
         full = [line for line in lines if line.cells]
-        widths = {column: 2 + max(len(line.cells[column]) for line in full) for column in _SHOWN}
+        widths = {column: 2 + max(len(line.cells[column]) for line in full) for column in _columns(lines[1:])}
         longest = max(_width(line.name) for line in full)
         for column in _FIRST_TO_GO:
             if min(longest, width // 3) + sum(widths.values()) > width:
-                del widths[column]
+                widths.pop(column, None)
         room = min(longest, max(width - sum(widths.values()), _NARROWEST_NAME))
         table = [
             _fitted(name, room) + "".join(cells[column].rjust(n) for column, n in widths.items()) if cells else name
@@ -110,15 +110,25 @@ class Summary(Mapping[str, dict[str, float]]):
     def _repr_html_(self) -> str:
         from html import escape
 
-        head = "".join(f"<th>{_HEADINGS.get(column, column)}</th>" for column in _SHOWN)
+        lines = list(self._lines(_MOST_ROWS))
+        columns = _columns(lines)
+        head = "".join(f"<th>{_HEADINGS.get(column, column)}</th>" for column in columns)
         body = "".join(
             f'<tr><th style="text-align: left">{escape(name)}</th>'
-            + "".join(f"<td>{cells.get(column, '')}</td>" for column in _SHOWN)
+            + "".join(f"<td>{cells.get(column, '')}</td>" for column in columns)
             + "</tr>"
-            for name, cells in self._lines(_MOST_ROWS)
+            for name, cells in lines
         )
         table = f"<table><thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody></table>"
         return f"<div><p>{escape(self._title)}</p>{table}<p>{'<br>'.join(map(escape, self._notes))}</p></div>"
+
+
+def _columns(lines: Sequence[_Line]) -> list[str]:
+    """Those that describe a sampler are left out if they are empty, as they are for computed answers."""
+    if not lines or any(line.cells.get("ess_bulk", "-") != "-" for line in lines):
+        return list(_SHOWN)
+    filled = {column for line in lines for column, text in line.cells.items() if text != "-"}
+    return [column for column in _SHOWN if column in filled or column in _SHOWN[:5]]
 
 
 def _cells(row: Mapping[str, float]) -> dict[str, str]:

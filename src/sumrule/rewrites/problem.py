@@ -19,6 +19,7 @@ class Removal:
     # For some of them, each element's own conditional distribution, which gives summaries without Monte Carlo error.
     marginals: Mapping[Node, Distribution] = field(default_factory=dict)
     exact: bool = True  # False if a numerical rule stands in for the integral.
+    error: float = 0.0  # Then a bound on the error in the log density.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Run a graph in NumPy: for constants, for draws, and as the twin that compiled code is tested against."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,25 +18,38 @@ def evaluate(
     outputs: Sequence[Node], values: Mapping[Node, Any] | None = None, rng: "np.random.Generator | None" = None
 ) -> list[Array]:
     """The values of ``outputs``, given those of the variables. A broken rule raises its error."""
-    known: dict[Node, Any] = {node: np.asarray(value, NUMPY_TYPES[node.type]) for node, value in (values or {}).items()}
-    with np.errstate(all="ignore"):
-        return _run(METHODS["expand"](outputs), known, rng)
+    return evaluator(outputs, values or {})(values or {}, rng)
 
 
-def _run(outputs: Sequence[Node], known: dict[Node, Any], rng: Any) -> list[Array]:
-    order = walk(outputs, lambda node: node.value is None and node not in known)
-    last_reader: dict[Node, Node | None] = {source: node for node in order for source in node.sources}
+def evaluator(outputs: Sequence[Node], given: Collection[Node]) -> Callable[..., list[Array]]:
+    """``evaluate`` as a function of ``values`` and ``rng``, for a graph that is run many times."""
+    run = _schedule(METHODS["expand"](outputs), given)
+
+    def on_values(values: Mapping[Node, Any], rng: "np.random.Generator | None" = None) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return run({node: np.asarray(value, NUMPY_TYPES[node.type]) for node, value in values.items()}, rng)
+
+    return on_values
+
+
+def _schedule(outputs: Sequence[Node], given: Collection[Node]) -> Callable[[dict[Node, Any], Any], list[Array]]:
+    order = walk(outputs, lambda node: node.value is None and node not in given)
+    constants = {node: node.value for node in order if node.value is not None}
+    pending = [node for node in order if node.value is None and node not in given]
+    last_reader: dict[Node, Node | None] = {source: node for node in pending for source in node.sources}
     last_reader |= dict.fromkeys(outputs)
-    for node in order:
-        if node.value is not None:
-            known[node] = node.value
-        elif node not in known:
-            shape = tuple(dim if isinstance(dim, int) else int(known[dim]) for dim in node.shape)
-            known[node] = compute(node, [known[arg] for arg in node.args], shape, rng)
-            for arg in node.args:
-                if last_reader[arg] is node and arg.shape:
-                    known.pop(arg, None)
-    return [known[node] for node in outputs]
+    steps = [(node, {arg for arg in node.args if last_reader[arg] is node and arg.shape}) for node in pending]
+
+    def run(known: dict[Node, Any], rng: Any) -> list[Array]:
+        known |= constants
+        for node, spent in steps:
+            shape = [dim if isinstance(dim, int) else int(known[dim]) for dim in node.shape]
+            known[node] = compute(node, [known[arg] for arg in node.args], tuple(shape), rng)
+            for arg in spent:
+                del known[arg]
+        return [known[node] for node in outputs]
+
+    return run
 
 
 def compute(node: Node, args: Sequence[Array], shape: tuple[int, ...], rng: Any = None) -> Any:
@@ -92,8 +105,8 @@ def _scan(node: Node, args: Sequence[Array], steps: int, rng: Any) -> tuple[Arra
     recurrence = node.attr
     count = len(recurrence.carries)
     outside = dict(zip(node.args[count:], args[count:], strict=True))
-    history = [list(args[:count])]
+    history, run = [list(args[:count])], _schedule(recurrence.nexts, {*outside, *recurrence.carries, recurrence.step})
     for step in range(steps):
         carried = dict(zip(recurrence.carries, history[-1], strict=True))
-        history.append(_run(recurrence.nexts, {**outside, **carried, recurrence.step: np.asarray(step)}, rng))
+        history.append(run({**outside, **carried, recurrence.step: np.asarray(step)}, rng))
     return tuple(np.stack(column) for column in zip(*history, strict=True))

@@ -1,0 +1,35 @@
+"""How much work a graph is. Choices between routes rest on counts, never on timings, so that they repeat."""
+
+import math
+from collections.abc import Iterable
+
+from sumrule.compiler.graph.node import Kind, Node, Shape, walk
+from sumrule.compiler.graph.transform import expand
+
+_FREE = (Kind.VARIABLE, Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.PICK)
+_UNKNOWN_LENGTH = 100
+_SPECIAL_FUNCTION = 8
+
+
+def _size(shape: Shape) -> int:
+    return math.prod(dim if isinstance(dim, int) else _UNKNOWN_LENGTH for dim in shape)
+
+
+def operations(outputs: Iterable[Node]) -> int:
+    """About how many additions one evaluation is worth. Work on data alone is free."""
+    return sum(_own(node) for node in walk(expand(list(outputs)), lambda node: bool(node.free)) if node.free)
+
+
+def _own(node: Node) -> int:
+    if node.kind is Kind.ELEMENTWISE:
+        return _size(node.shape) * (_SPECIAL_FUNCTION if node.attr.definition or node.attr.function else 1)
+    if node.kind is Kind.MATMUL:
+        return _size(node.shape + node.args[0].shape[-1:])
+    if node.kind is Kind.SCAN:
+        nexts, inner = node.attr.nexts, {node.attr.step, *node.attr.carries}
+        steps = walk(nexts, lambda source: bool(source.free & inner))
+        return _size(node.shape) * sum(_own(source) for source in steps if source.free & inner)
+    if node.kind is Kind.CALL:  # It is opaque, but surely reads its operands and writes its results.
+        shapes = [*(arg.shape for arg in node.args), *(shape for shape, _ in node.attr[1])]
+        return _SPECIAL_FUNCTION * sum(map(_size, shapes))
+    return 0 if node.kind in _FREE else max(_size(source.shape) for source in (node, *node.args[-1:]))

@@ -1,0 +1,109 @@
+"""A model of a few dimensions, integrated numerically and checked for mass that was missed."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sumrule.compiler.graph import Array
+from sumrule.errors import InferenceError
+from sumrule.inference.batches import BatchDensity
+from sumrule.inference.quadrature import scan
+from sumrule.inference.quadrature.lattice import Effort, Escapes, Lattice, Unresolved
+from sumrule.inference.quadrature.modes import Mode, climb, distinct, scattered
+from sumrule.models import Model
+
+_STARTS = 8
+_SEARCHES = 4
+_PROPOSALS_A_DIMENSION = 256
+_MOST_MODES = 24
+_SURPRISE = 3.0  # Nats.
+_FLAT = 1e-9  # A direction is not identified if the others are fixed to this share of their range.
+_DEEP = 100.0
+
+
+class Integral:
+    """Raises ``Unresolved`` if it would take over ``most`` points. No seed enters, so its answers always repeat."""
+
+    def __init__(self, batch: BatchDensity, most: int, hints: Sequence[Array] = ()) -> None:
+        self.batch, self.model, self.reach = batch, batch.model, scan.reach(batch.model)
+        self.effort = Effort.usual(self.model.dim, most)
+        try:
+            with np.errstate(all="ignore"):
+                self.lattice = self._search(hints)
+        except Escapes as escape:
+            raise _improper(self.model, escape.direction, self.reach) from None
+
+    def density(self, points: Array) -> Array:
+        """NaN where it cannot be known: out of reach, or at a pole that rounding has hit."""
+        inside = np.asarray((np.abs(points) <= self.reach).all(axis=1))
+        heights = np.fmax(self.batch(np.where(inside[:, None], points, 0.0)), -np.inf)
+        return np.where(inside & (heights < np.inf), heights, np.nan)
+
+    def _search(self, hints: Sequence[Array]) -> Lattice:
+        rng = np.random.Generator(np.random.SFC64(0))
+        points = np.vstack([scan.scan(self.model, rng), *hints])
+        heights = np.fmax(self.density(points), -np.inf)
+        if not np.isfinite(heights).any():
+            raise Unresolved("no point with a finite density was found")
+        modes = climb(self.density, np.vstack([scattered(points, heights, _STARTS), *hints]))
+        for _ in range(_SEARCHES):
+            self._check_modes(modes)
+            lattice = Lattice(self.density, modes, self.effort)
+            proposals = _heavy_tailed(modes, rng)
+            points, heights = np.vstack([points, proposals]), np.append(heights, self.density(proposals))
+            # Importance sampling disagrees with the lattice only through points that weigh more than it allows.
+            missed = lattice.excess(points, heights) > _SURPRISE
+            if not missed.any():
+                return lattice
+            modes = distinct([*modes, *climb(self.density, scattered(points[missed], heights[missed], _STARTS))])
+        raise Unresolved("importance sampling keeps finding mass that the nodes miss")
+
+    def _check_modes(self, modes: Sequence[Mode]) -> None:
+        if len(modes) > _MOST_MODES:
+            raise Unresolved(f"there are over {_MOST_MODES} modes")
+        frame = modes[0].frame
+        axes, spreads, _ = np.linalg.svd(frame / np.linalg.norm(frame, axis=1, keepdims=True))
+        if spreads[-1] < _FLAT:
+            tied = np.flatnonzero(np.abs(axes[:, -1]) > 0.01).tolist()
+            raise InferenceError(
+                f"The posterior is improper: the data fix only a combination of {_names(self.model, tied)}.",
+                scan.owners(self.model)[tied[0]].span,
+                "Give them proper priors, or remove one of them.",
+            )
+
+    def draws(self, count: int, rng: "np.random.Generator") -> Array:
+        with np.errstate(all="ignore"):
+            return self.lattice.draws(count, rng)
+
+    @functools.cached_property
+    def deep(self) -> Lattice:
+        """One that reaches much farther into the tails if that can be afforded, for moments that depend on them."""
+        try:
+            with np.errstate(all="ignore"):
+                return Lattice(self.density, self.lattice.modes, self.effort._replace(depth=_DEEP, most=10**6))
+        except Unresolved:
+            return self.lattice
+
+
+def _heavy_tailed(modes: Sequence[Mode], rng: "np.random.Generator") -> Array:
+    """Around each mode, at distances of up to 1,000 of its widths that are even on a log scale."""
+    dim = len(modes[0].centre)
+    count = _PROPOSALS_A_DIMENSION * dim
+    z = rng.standard_normal((count, dim)) * np.exp(rng.uniform(0, 7, (count, 1)))
+    return np.vstack([mode.centre + z[k :: len(modes)] @ mode.frame.T for k, mode in enumerate(modes)])
+
+
+def _names(model: Model, coordinates: Sequence[int]) -> str:
+    return " and ".join(dict.fromkeys(map(model.coordinate_name, coordinates)))
+
+
+def _improper(model: Model, point: Array, reach: Array) -> InferenceError:
+    far = np.abs(np.arcsinh(point)) / np.arcsinh(reach)
+    leaving = np.flatnonzero(far > 0.7 * far.max()).tolist()
+    ways = " and ".join(f"{model.coordinate_name(k)} {'rises' if point[k] > 0 else 'falls'}" for k in leaving)
+    return InferenceError(
+        f"The posterior is improper, or too nearly so to compute with: its density does not fall off as {ways}.",
+        scan.owners(model)[leaving[0]].span,
+        f"Give {_names(model, leaving)} a proper prior that is not so vague.",
+    )
