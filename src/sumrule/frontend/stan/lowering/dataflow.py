@@ -12,7 +12,9 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
 from sumrule.frontend.stan.lowering import picking
 from sumrule.frontend.stan.lowering.accesses import Access, Cell, History, Sources
+from sumrule.frontend.stan.lowering.accumulations import Accumulation
 from sumrule.frontend.stan.lowering.domains import MOST_ELEMENTS, Domain, UnliftableError
+from sumrule.frontend.stan.lowering.recurrences import Recurrence
 from sumrule.frontend.stan.lowering.selection import Selector, flat_positions, replaced, select
 
 _MOST_PATCHES = 24  # Writes outside loops, after which a variable is put together.
@@ -23,7 +25,7 @@ class Dataflow:
         self.reads: dict[Node, Access] = {}  # By placeholder.
         self._order = itertools.count()
         self._sources: dict[Access, Sources] = {}
-        self._stacked: dict[Access, Node] = {}
+        self._stacked: dict[Access, Node | Accumulation] = {}
         self._tracing: set[Access] = set()
 
     # While statements are read
@@ -127,22 +129,39 @@ class Dataflow:
         return self._sources[read]
 
     def assembled(self, cell: Cell, sources: Sources) -> Node:
-        nodes = [cell.initial if write is None else self._value(write) for write in sources.writes]
-        return picking.assemble(nodes, sources.which, sources.offsets)
+        nodes, offsets = [], sources.offsets.copy()
+        for k, write in enumerate(sources.writes):
+            value = cell.initial if write is None else self._value(write)
+            if isinstance(value, Accumulation) and write is not None:
+                value, offsets[sources.which == k] = value.source(write, offsets[sources.which == k])
+            nodes.append(value)
+        return picking.assemble(nodes, sources.which, offsets)  # type: ignore[arg-type]
 
     def settle(self, cell: Cell) -> None:
         """Do now all that might show a loop to be unliftable."""
         for write in cell.accesses:
             if write.is_write:
                 self.positions(write)
-                self._value(write)
+                if isinstance(value := self._value(write), Accumulation):
+                    value.settle()
 
-    def _value(self, write: Access) -> Node:
-        if write not in self._stacked and self._cycle(write):
-            raise UnliftableError
-        if write not in self._stacked:
-            self._stacked[write] = self.stack(write.value, write.domain)
+    def _value(self, write: Access) -> Node | Accumulation:
+        while write not in self._stacked:
+            if cycle := self._cycle(write):
+                self._solve(cycle)
+            else:
+                self._stacked[write] = self.stack(write.value, write.domain)
         return self._stacked[write]
+
+    def _solve(self, cycle: Sequence[Access]) -> None:
+        feedback = {
+            write: [read for read in self.reads_of(write.value) if not set(cycle).isdisjoint(self.sources(read).writes)]
+            for write in cycle
+        }
+        if accumulation := Accumulation.of(self, feedback):
+            self._stacked |= dict.fromkeys(cycle, accumulation)
+        else:
+            self._stacked |= Recurrence(self, feedback).solve()
 
     def _needs(self, write: Access) -> list[Access]:
         found = (source for read in self.reads_of(write.value) for source in self.sources(read).writes)

@@ -17,7 +17,7 @@ def compact(table: Array) -> Array:
     return table
 
 
-def _counts_up(table: Array, size: int) -> bool:
+def counts_up(table: Array, size: int) -> bool:
     return table.size == size and np.array_equal(table.ravel(), np.arange(size))
 
 
@@ -25,7 +25,7 @@ def pick(source: Node, offsets: Array) -> Node:
     """The elements of ``source`` at these places in row-major order."""
     if not source.free:
         return graph.data("a variable", source.value.reshape(-1)[offsets]) if source.shape else _spread(source, offsets)
-    if _counts_up(offsets, source.size) and offsets.shape == source.shape:
+    if counts_up(offsets, source.size) and offsets.shape == source.shape:
         return source
     shape: tuple[int, ...] = source.shape  # type: ignore[assignment]
     if source.kind is Kind.BROADCAST:
@@ -33,7 +33,7 @@ def pick(source: Node, offsets: Array) -> Node:
         places = np.broadcast_to(np.arange(original.size).reshape(original.shape), shape)  # type: ignore[arg-type]
         return pick(original, places.flat[offsets.ravel()].reshape(offsets.shape))
     distinct = compact(offsets)
-    if _counts_up(distinct, source.size):
+    if counts_up(distinct, source.size):
         return _spread(graph.reshape(source, distinct.shape), offsets)
     if source.kind is Kind.RESHAPE:
         return pick(source.args[0], offsets)
@@ -46,7 +46,7 @@ def pick(source: Node, offsets: Array) -> Node:
 def _takes_last_axis(indices: Sequence[Array], shape: tuple[int, ...]) -> bool:
     *others, last = indices
     length = shape[len(others)]
-    if not others or last.shape[-1:] != (length,) or not _counts_up(last, length):
+    if not others or last.shape[-1:] != (length,) or not counts_up(last, length):
         return False
     return all(index.shape[-1] == 1 for index in others)
 
