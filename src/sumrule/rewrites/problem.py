@@ -51,14 +51,8 @@ class Problem:
 
     @functools.cached_property
     def _limiting(self) -> frozenset[Node]:
-        continuous = [site for site in self.unknowns if not site.constraint.discrete]
-        nodes = [
-            site.constraint.constrain(
-                graph.variable("u", site.constraint.free_shape(site.value.shape)), site.value.shape
-            )[0]
-            for site in continuous
-        ]
-        return frozenset[Node]().union(*(node.free for node in nodes))
+        continuous = [site.constraint for site in self.unknowns if not site.constraint.discrete]
+        return frozenset[Node]().union(*(node.free for constraint in continuous for node in constraint.nodes()))
 
     def rewritten(
         self,

@@ -82,6 +82,12 @@ class Constraint:
         ]
         return functools.reduce(ops.logical_and, tests) if tests else graph.constant(True)
 
+    def nodes(self) -> list[Node]:
+        """The limits and the like on which it depends."""
+        held = vars(self).values()
+        inner = [node for other in held if isinstance(other, Constraint) for node in other.nodes()]
+        return [node for node in held if isinstance(node, Node)] + inner
+
     def require(self, x: Node, owner: str, name: str, origin: int = 0) -> Node:
         """``x``, checked. A failure reads "``owner`` needs ``name`` to be ..., but ``name[i]`` is ..."."""
         if x.ndim < self.rank:

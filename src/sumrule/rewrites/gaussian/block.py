@@ -9,14 +9,14 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Kind, Node
 from sumrule.distributions import Distribution, Normal
-from sumrule.distributions.constraints.scalars import Affine
+from sumrule.distributions.constraints import Interval
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.gaussian import ordering
 from sumrule.rewrites.gaussian.elements import in_parts
 from sumrule.rewrites.gaussian.identification import listed, refuse_flat_directions
 from sumrule.rewrites.gaussian.pencil import Pencil
-from sumrule.rewrites.gaussian.rows import Rows, read
+from sumrule.rewrites.gaussian.rows import Rows, may_be_quadratic, read
 from sumrule.rewrites.gaussian.scales import constant_term
 from sumrule.rewrites.gaussian.sparse import Factorisation, Sparse
 from sumrule.rewrites.gaussian.states import in_states
@@ -87,60 +87,58 @@ def _unbounded(problem: Problem) -> list[Unknown]:
 
 
 def _integrated(problem: Problem, candidates: Sequence[Unknown]) -> Problem | None:
-    while found := quadratic_block(problem, candidates):
+    while found := _quadratic_block(problem, candidates):
         system, others = found
-        if _entangles(problem, system):
-            return None
-        if solution := _solution(problem, system):
-            return _removed(problem, system, others, solution)
+        with graph.at(system.block[0].span):
+            if solution := _solution(problem, system):
+                return _removed(problem, system, others, solution)
         # Crossed factors fill the factorisation in. Without the second largest variable the rest may be cheap.
         by_size = sorted(system.block, key=lambda site: -site.variable.size)
         candidates = [site for site in system.block if site is not by_size[:2][-1]]
     return None
 
 
-def _transform(site: Unknown) -> tuple[Node, Node]:
-    free = graph.variable("u", site.constraint.free_shape(site.variable.shape))
-    return free, site.constraint.constrain(free, site.variable.shape)[0]
-
-
 def is_unbounded(site: Unknown) -> bool:
-    if site.constraint.discrete or not site.variable.size:
+    constraint = site.constraint
+    if constraint.discrete or not site.variable.size or not isinstance(constraint, Interval):
         return False
-    free, value = _transform(site)
-    if isinstance(site.constraint, Affine):
-        return not any(node.kind is Kind.REQUIRE for node in graph.walk([value], lambda node: bool(node.free)))
-    return value is free
+    if any(limit.free or np.isfinite(limit.value).any() for limit in (constraint.lower, constraint.upper)):
+        return False
+    return not any(node.kind is Kind.REQUIRE for node in graph.walk(constraint.nodes(), lambda node: bool(node.free)))
 
 
-def quadratic_block(problem: Problem, candidates: Sequence[Unknown]) -> tuple[System, list[Term]] | None:
+def _excluded(problem: Problem, candidates: Sequence[Unknown]) -> set[Node]:
+    """Variables that can be seen at a glance not to belong to the block."""
+    rest = [site for site in problem.unknowns if site not in candidates]
+    excluded = {variable for site in rest for node in site.constraint.nodes() for variable in node.free}
+    # Removing a few unknowns, such as a population's mean, would tie together many that are now independent.
+    size = max(sum(site.variable.size for site in candidates), _FEW)
+    many = {site.variable for site in rest if site.variable.size > size}
+    for term in problem.terms:
+        if many & term.density.free or not may_be_quadratic(term):
+            excluded |= term.density.free
+    return excluded & {site.variable for site in candidates}
+
+
+def _quadratic_block(problem: Problem, candidates: Sequence[Unknown]) -> tuple[System, list[Term]] | None:
     """The rows of a large block among the candidates, and the parts of its terms that do not read it."""
     while candidates:
-        analysis = Analysis(site.variable for site in candidates)
-        rest = [site for site in problem.unknowns if site not in candidates and not site.constraint.discrete]
-        culprits = {variable for variable in analysis.variables if problem.limits_another(variable)}
-        if culprits:
-            culprits &= {variable for site in rest for variable in _transform(site)[1].free}
-        parts: list[Rows | Term] = []
-        refusals = []
-        for term in () if culprits else problem.reading(analysis.variables):
-            try:
-                parts += read(term, analysis)
-            except NotAffineError as refusal:
-                refusals.append(refusal)
-        # Of two factors either could stay, so a product is settled only when all that must go has gone.
-        culprits.update(*(refusal.culprits for refusal in refusals if not refusal.is_choice))
-        if not culprits and not refusals:
-            rows = [part for part in parts if isinstance(part, Rows) and len(part.active)]
-            return System(candidates, rows), [part for part in parts if isinstance(part, Term)]
-        candidates = [site for site in candidates if site.variable not in (culprits or refusals[0].culprits)]
+        if not (culprits := _excluded(problem, candidates)):
+            analysis, parts, refusals = Analysis(site.variable for site in candidates), list[Rows | Term](), []
+            for term in problem.reading(analysis.variables):
+                try:
+                    with graph.at(term.span):
+                        parts += read(term, analysis)
+                except NotAffineError as refusal:
+                    refusals.append(refusal)
+            if not refusals:
+                rows = [part for part in parts if isinstance(part, Rows) and len(part.active)]
+                return System(candidates, rows), [part for part in parts if isinstance(part, Term)]
+            # Of two factors either could stay, so a product is settled only when all that must go has gone.
+            certain = [refusal for refusal in refusals if not refusal.is_choice]
+            culprits.update(*(refusal.culprits for refusal in certain or refusals[:1]))
+        candidates = [site for site in candidates if site.variable not in culprits]
     return None
-
-
-def _entangles(problem: Problem, system: System) -> bool:
-    """Would removing a few unknowns, such as a population's mean, tie together many that are now independent?"""
-    read = frozenset[Node]().union(*(rows.term.density.free for rows in system.rows)) - system.starts.keys()
-    return any(site.variable.size > max(system.size, _FEW) for site in problem.unknowns if site.variable in read)
 
 
 def _budget(problem: Problem, system: System) -> float:

@@ -12,7 +12,7 @@ from sumrule.models import Unknown
 from sumrule.models.sites import element_name
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.affine.form import flat, positions
-from sumrule.rewrites.gaussian.rows import read
+from sumrule.rewrites.gaussian.rows import may_be_quadratic, read
 from sumrule.rewrites.gaussian.states import substituted
 from sumrule.rewrites.problem import Problem, Removal
 
@@ -44,7 +44,7 @@ def _views(outputs: Sequence[Node], variable: Node) -> tuple[dict[Node, Array], 
 
 def _not_gaussian(problem: Problem, variable: Node) -> Array:
     analysis, is_other = Analysis([variable]), np.zeros(variable.size, bool)
-    for term in reversed(problem.reading([variable])):
+    for term in sorted(problem.reading([variable]), key=may_be_quadratic):
         try:
             list(read(term, analysis))
         except NotAffineError as refusal:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumrule.compiler import graph
-from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import LogNormal, Normal
 from sumrule.rewrites.affine import Affine, Expansion
 from sumrule.rewrites.affine.form import flat
@@ -38,7 +38,9 @@ class _Columns(NamedTuple):
 def fold_affine(problem: Problem) -> Problem | None:
     for term in problem.terms:
         if term not in _unfoldable:
-            if folded := _folded(term):
+            with graph.at(term.span):
+                folded = _folded(term)
+            if folded:
                 terms, before, after = folded
                 note = (
                     f"{term.name}: {before:,} Normal rows are linear in the unknowns, "
@@ -54,6 +56,8 @@ def _folded(term: Term) -> tuple[list[Term], int, int] | None:
     if statement is None or type(statement.distribution) not in (Normal, LogNormal) or not graph.is_static(shape):
         return None
     value, family = statement
+    if value.kind is Kind.VARIABLE and value.size == term.density.size:  # A prior: each row has its own unknown.
+        return None
     count = int(np.count_nonzero(term.weights))
     if count < _FEWEST_ROWS or (term.weight < 0).any() or (isinstance(family, LogNormal) and value.free):
         return None

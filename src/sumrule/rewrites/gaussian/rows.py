@@ -30,20 +30,29 @@ class Rows:
     plain: Affine  # Rows that constrain the same directions, before any whitening.
 
 
+def may_be_quadratic(term: Term) -> bool:
+    if not graph.is_static(term.density.shape):
+        return False
+    if (statement := term.statement) is None:
+        return True
+    family = statement.distribution
+    if type(family) is Flat:
+        return not any(node.free or np.isfinite(node.value).any() for node in family.nodes())
+    return type(family) in (Normal, LogNormal, MultivariateNormal) and not (term.weight < 0).any()
+
+
 def read(term: Term, analysis: Analysis) -> Iterator[Rows | Term]:
     """Rows, and terms that do not read the variables. Raises ``NotAffineError`` if the term is not quadratic."""
-    if not graph.is_static(term.density.shape):
+    if not may_be_quadratic(term):
         raise analysis.refusal(term.density)
     if term.statement is None:
         yield from _squares(term, analysis)
         return
     value, family = term.statement
     kind, parameters = type(family), family.parameters
-    if kind is Flat and not any(node.free or np.isfinite(node.value).any() for node in family.nodes()):
+    if kind is Flat:
         analysis.of(value)
         return
-    if kind not in (Normal, LogNormal, MultivariateNormal) or (term.weight < 0).any():
-        raise analysis.refusal(term.density)
     for node in [node for name, node in parameters.items() if name != "loc"] + [value] * (kind is LogNormal):
         if analysis.varies(node):
             raise analysis.refusal(node)
