@@ -109,8 +109,8 @@ def test_each_stage_prints(nested, stage, text):
     assert text in nested.show(stage)
 
 
-def test_a_discrete_unknown_has_no_gradient():
-    with pytest.raises(InferenceError, match="z is a discrete unknown"):
+def test_a_discrete_unknown_of_infinite_range_is_refused():
+    with pytest.raises(InferenceError, match="z is a discrete unknown with infinitely many values"):
         Model([unknown("z", integers)]).log_density([])
 
 

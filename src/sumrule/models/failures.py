@@ -10,7 +10,7 @@ from sumrule.errors import ModelError, SumruleError, element
 from sumrule.models.layout import Layout
 from sumrule.models.sites import Factor, Observed, Site, Unknown, element_name
 
-Term = tuple[Unknown | Observed | Factor, Node]  # A site, and its pointwise log density.
+SiteTerm = tuple[Unknown | Observed | Factor, Node]  # A site, and its pointwise log density.
 Values = Mapping[Node, Array]
 
 _WAY_OUT = "Choose priors whose supports make every value valid, or pass init= to start where the density is finite."
@@ -65,7 +65,7 @@ def _circumstances(site: Site, index: Sequence[int], point: Values) -> str:
     return f" Its value is {_at(value, index, len(family.event_shape))}, under {family.name}({', '.join(shown)})."
 
 
-def bad_density(terms: Sequence[Term], point: Values, origin: int) -> SumruleError | None:
+def bad_density(terms: Sequence[SiteTerm], point: Values, origin: int) -> SumruleError | None:
     """The first broken rule, or else the first term that is not finite."""
     for site, term in terms:
         try:
@@ -83,7 +83,7 @@ def bad_density(terms: Sequence[Term], point: Values, origin: int) -> SumruleErr
     return None
 
 
-def bad_gradient(layout: Layout, terms: Sequence[Term], point: Values, gradient: Array) -> SumruleError:
+def bad_gradient(layout: Layout, terms: Sequence[SiteTerm], point: Values, gradient: Array) -> SumruleError:
     """The first coordinate whose derivative is not finite, and a step on the way from it that has no derivative."""
     (coordinate,) = _first(~np.isfinite(gradient))
     site, name = layout.owner(coordinate)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.ops import INT
 from sumrule.errors import DataError, ModelError
 from sumrule.models.sites import Unknown, element_name
 
@@ -49,8 +50,12 @@ class Layout:
                 if x.free - {self.q}:
                     x, *terms = graph.substitute([x, *terms], values)
             if x.free - {self.q}:
+                is_discrete = any(free.type is INT for free in x.free)
+                cause = (
+                    "a discrete unknown" if is_discrete else f"{site.name} itself, or on an unknown that comes later"
+                )
                 raise ModelError(
-                    f"The limits of {site.name} depend on {site.name} itself, or on an unknown that comes later.",
+                    f"The limits of {site.name} depend on {cause}.",
                     site.span,
                     "Sample a value with fixed limits, such as the step or the fraction of the range, and scale it.",
                 )

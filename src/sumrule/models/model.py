@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Array, Node
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, did_you_mean
-from sumrule.models.failures import Term, bad_density, bad_gradient
+from sumrule.models.discrete import sum_out
+from sumrule.models.failures import SiteTerm, bad_density, bad_gradient
 from sumrule.models.layout import Layout
 from sumrule.models.sites import Factor, Observed, Site, Tracked, Unknown, element_name
+from sumrule.models.terms import Term, split
 
 
 class Model:
@@ -30,6 +32,7 @@ class Model:
         self.unknowns = [site for site in self.sites if isinstance(site, Unknown)]
         self.observed = [site for site in self.sites if isinstance(site, Observed)]
         self.variables = {site.name: site for site in self.sites if isinstance(site, Unknown | Tracked)}
+        self._discrete = frozenset(site.variable for site in self.unknowns if site.constraint.discrete)
         self._layout = Layout([site for site in self.unknowns if not site.constraint.discrete], origin)
 
     def __repr__(self) -> str:
@@ -77,9 +80,9 @@ class Model:
     # The density
 
     @functools.cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[SiteTerm]:
         """Each site's pointwise log density, as a function of the unknowns."""
-        terms: list[Term] = []
+        terms: list[SiteTerm] = []
         for site in self.sites:
             if not isinstance(site, Unknown | Tracked):
                 terms.append((site, site.log_density))
@@ -88,21 +91,24 @@ class Model:
                     terms.append((site, site.distribution.log_density(site.variable)))
         return terms
 
-    def _refuse_discrete_unknowns(self) -> None:
-        for site in self.unknowns:
-            if site.constraint.discrete:
-                raise InferenceError(
-                    f"{site.name} is a discrete unknown on which the density depends, so the density has no gradient.",
-                    site.span,
-                    "Sum over its values: use sr.Mixture, or sr.logsumexp in sr.add_log_density.",
-                )
+    @functools.cached_property
+    def split_terms(self) -> list[Term]:
+        """The same sum, with each use of a distribution apart."""
+        return [part for site, node in self.terms for part in split(Term.of(node, site.name, site.span))]
+
+    @functools.cached_property
+    def _summed(self) -> tuple[list[SiteTerm], Callable[[], dict[Node, Node]]]:
+        """The terms with the discrete unknowns summed out, and the way to draw those."""
+        if not self._discrete:
+            return self.terms, dict
+        terms, draws = sum_out(self.unknowns, self.split_terms, self.stream)
+        return [(Factor(term.name, term.weighted, term.span), term.weighted) for term in terms], functools.cache(draws)
 
     @functools.cached_property
     def total(self) -> Node:
-        """The log density as a function of ``q``, log Jacobian included."""
-        self._refuse_discrete_unknowns()
+        """The log density as a function of ``q``, log Jacobian included and discrete unknowns summed out."""
         jacobian = [term for _, terms in self._layout.transforms.values() for term in terms]
-        return graph.grand_total([*self._layout.of_q([term for _, term in self.terms]), *jacobian])
+        return graph.grand_total([*self._layout.of_q([term for _, term in self._summed[0]]), *jacobian])
 
     @functools.cached_property
     def density(self) -> native.Density:
@@ -115,14 +121,13 @@ class Model:
     def count_faults(self, q: Any) -> float:
         """How many elements of the terms are not finite at ``q``; infinity if a broken rule stops the count."""
         try:
-            terms = graph.evaluate(self._layout.of_q([term for _, term in self.terms]), {self._layout.q: q})
+            terms = graph.evaluate(self._layout.of_q([term for _, term in self._summed[0]]), {self._layout.q: q})
         except SumruleError:
             return math.inf
         return sum(int(np.count_nonzero(~np.isfinite(term))) for term in terms)
 
     def explain_failure(self, q: Any) -> SumruleError:
         """The error to raise because the log density or its gradient is not finite at ``q``."""
-        self._refuse_discrete_unknowns()
         layout = self._layout
         point = {layout.q: layout.checked(q)}
         try:
@@ -135,11 +140,11 @@ class Model:
             for site, (_, terms) in layout.transforms.items()
             for term in terms
         ]
-        if fault := bad_density([*jacobian, *self.terms], point, self.origin):
+        if fault := bad_density([*jacobian, *self._summed[0]], point, self.origin):
             return fault
         value, gradient = self.log_density(q)
         if not np.isfinite(gradient).all():
-            return bad_gradient(layout, self.terms, point, gradient)
+            return bad_gradient(layout, self._summed[0], point, gradient)
         return InferenceError(f"Every term of the log density is finite here, and their sum is {value}.")
 
     def show(self, stage: str = "graph") -> str:
@@ -155,18 +160,19 @@ class Model:
         return self._layout.of_q(nodes)
 
     def _of_q(self, sites: Sequence[Unknown | Tracked]) -> list[Node]:
-        self._refuse_discrete_unknowns()
-        return self._layout.of_q([site.value for site in sites])
+        values = [site.value for site in sites]
+        is_drawn = any(value.free & self._discrete for value in values)
+        return self._layout.of_q(graph.substitute(values, self._summed[1]()) if is_drawn else values)
 
     def constrain(self, q: Any) -> dict[str, Array]:
-        """The unknowns at the free numbers ``q``, and the values that follow from them without randomness."""
+        """The continuous unknowns at the free numbers ``q``, and what follows from them without randomness."""
         sites = [site for site in self.variables.values() if isinstance(site, Unknown) or site.reported]
+        sites = [site for site in sites if not site.value.free & self._discrete]
         values = graph.evaluate(self._of_q(sites), {self._layout.q: self._layout.checked(q)})
         return {site.name: np.array(value) for site, value in zip(sites, values, strict=True)}
 
     def unconstrain(self, values: Mapping[str, Any], others: Any = None) -> Array:
         """The free numbers for these values. Unknowns that are not named keep theirs in ``others``, or else 0."""
-        self._refuse_discrete_unknowns()
         for name in values:
             self.variable(name)
         return self._layout.unconstrain(values, self._layout.checked(np.zeros(self.dim) if others is None else others))
@@ -185,7 +191,7 @@ class Model:
         return {site.name: results[site.name] for site in asked}
 
     def _is_random(self, site: Unknown | Tracked) -> bool:
-        return self.stream in site.value.free
+        return self.stream in site.value.free or bool(site.value.free & self._discrete)
 
     def _at_points(self, sites: Sequence[Unknown | Tracked], points: Array, seed: Any) -> dict[str, Array]:
         if not sites:

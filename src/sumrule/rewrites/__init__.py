@@ -6,6 +6,9 @@ A rule takes a ``Problem`` and gives a smaller or cheaper one with the same post
 from collections.abc import Callable, Sequence
 
 from sumrule.models import Model
+from sumrule.rewrites.conjugacy import conjugate_pair, large_conjugate_pair
+from sumrule.rewrites.discrete import keeps_sum_short, sum_discrete
+from sumrule.rewrites.forward import draw_discrete_forward, draw_forward
 from sumrule.rewrites.gaussian import fold_affine, integrate_gaussian
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Statement, Term
@@ -16,15 +19,26 @@ Rule = Callable[[Problem], Problem | None]
 
 # In order of preference: after each success the search starts again from the top.
 RULES: tuple[Rule, ...] = (
+    draw_forward,
+    large_conjugate_pair,  # Before the Gaussian block, which would otherwise take the one mean of many precisions.
     fold_affine,
     integrate_gaussian,
+    conjugate_pair,
+    sum_discrete,  # After the integrals, because it hides the distributions that they look for.
 )
 # Those without which no method can serve, and which ``rewrite=False`` therefore keeps.
-ESSENTIAL: tuple[Rule, ...] = ()
+ESSENTIAL: tuple[Rule, ...] = (draw_discrete_forward, sum_discrete)
 
 
 def reduce(model: Model, rules: Sequence[Rule] = RULES) -> Problem:
     problem = Problem.of(model)
-    while smaller := next(filter(None, (rule(problem) for rule in rules)), None):
+    while smaller := _improved(problem, rules):
         problem = smaller
     return problem
+
+
+def _improved(problem: Problem, rules: Sequence[Rule]) -> Problem | None:
+    for rule in rules:
+        if (smaller := rule(problem)) and keeps_sum_short(problem, smaller):
+            return smaller
+    return None

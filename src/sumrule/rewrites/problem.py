@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sumrule.compiler import graph
-from sumrule.compiler.graph import Kind, Node
+from sumrule.compiler.graph import Node
 from sumrule.distributions import Distribution
 from sumrule.models import Factor, Model, Unknown
-from sumrule.rewrites.terms import Term, split
+from sumrule.models.discrete import Summation
+from sumrule.models.terms import Term, checks_in, only_checks, split
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +39,20 @@ class Problem:
 
     @classmethod
     def of(cls, model: Model) -> "Problem":
-        terms = [part for site, node in model.terms for part in split(Term.of(node, site.name, site.span))]
-        return cls(model, tuple(model.unknowns), tuple(terms), graph.variable("stream"))
+        return cls(model, tuple(model.unknowns), tuple(model.split_terms), graph.variable("stream"))
 
     def reading(self, variables: Iterable[Node]) -> list[Term]:
         chosen = frozenset(variables)
         return [term for term in self.terms if term.density.free & chosen]
+
+    def checks(self, variable: Node) -> bool:
+        """Is there a check that some values of this variable might fail? It then bounds the variable."""
+        return any(variable in check.args[1].free for check in checks_in(self.reading([variable])))
+
+    @functools.cached_property
+    def summation(self) -> Summation:
+        """The plan for summing out all the discrete unknowns, of which there must be some."""
+        return Summation([site for site in self.unknowns if site.constraint.discrete], self.terms)
 
     def limits_another(self, variable: Node) -> bool:
         """Does the range of another unknown depend on this variable? Then it cannot be integrated out alone."""
@@ -61,18 +70,17 @@ class Problem:
         note: str,
         removal: Removal | None = None,
         added: Sequence[Unknown] = (),
+        checked: bool = False,
     ) -> "Problem":
         """The problem with ``new`` terms for ``old`` ones, less the removed unknowns and with those ``added``.
 
         Checks in the old terms survive, unless they read a removed variable: the rule must know that those hold.
+        A rule whose new terms make all those checks in another form says that they are ``checked``.
         """
         gone = frozenset(removal.draws if removal else ())
         terms = [term for term in self.terms if term not in old] + [part for term in new for part in split(term)]
-        kept = set(checks_in(terms))
-        for term in old:
-            lost = [check for check in checks_in([term]) if check not in kept and not check.free & gone]
-            terms += [Term.of(_only_check(check), term.name, term.span) for check in lost]
-            kept.update(lost)
+        if not checked and checks_in(old):
+            terms += only_checks(old, gone, checks_in(terms))
         return replace(
             self,
             unknowns=(*(site for site in self.unknowns if site.variable not in gone), *added),
@@ -97,12 +105,3 @@ class Problem:
         for removal in reversed(self.removals):
             draws |= dict(zip(removal.draws, graph.substitute(list(removal.draws.values()), draws), strict=True))
         return draws
-
-
-def checks_in(terms: Iterable[Term]) -> list[Node]:
-    nodes = graph.walk([term.density for term in terms], lambda node: bool(node.free))
-    return [node for node in nodes if node.kind is Kind.REQUIRE and node.free]
-
-
-def _only_check(check: Node) -> Node:
-    return graph.require(0.0, check.args[1], check.attr, *check.args[2:])

@@ -59,6 +59,9 @@ def _interval(node: Node, of: Callable[[Node], Interval]) -> Interval:
         return of(node.args[0])
     if kind is Kind.CONCATENATE:
         return _hull([of(arg) for arg in node.args])
+    if kind is Kind.SCATTER:
+        (a, b), (c, d) = of(node.args[0]), _summed(of(node.args[1]))
+        return (a + c, b + d) if node.attr else _hull([of(arg) for arg in node.args[:2]])
     if kind is Kind.REDUCE and node.attr[0] is SUM:
         return _summed(of(node.args[0]))
     if kind is Kind.MATMUL:

@@ -40,10 +40,10 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
     for node in walk(outputs, lambda node: node.abstract):
         if node.abstract:
             with at(node.span):
-                rebuilt = _substituted(node, new)
-                if node.kind is Kind.MACRO and rebuilt.kind is Kind.MACRO and rebuilt.attr is node.attr:
-                    (rebuilt,) = expand([broadcast_to(node.attr.formula(rebuilt.args), rebuilt.shape)])
-            new[node] = rebuilt
+                same = _substituted(node, new)
+                if node.kind is Kind.MACRO and same.kind is Kind.MACRO and same.attr is node.attr:
+                    (same,) = expand([broadcast_to(node.attr.formula(same.args), same.shape)])
+            new[node] = same
     return [new.get(node, node) for node in outputs]
 
 
@@ -61,10 +61,10 @@ def _substituted(node: Node, new: dict[Node, Any]) -> Any:
         carries = [variable("carry", first.shape, first.type) for first in args[:count]]
         inside = dict(zip((*old.carries, *node.args[count:]), (*carries, *args[count:]), strict=True))
         return scan(lengths(node.shape)[0], old.step, carries, args[:count], substitute(old.nexts, inside))
-    return _rebuilt(node, args, lengths(node.shape))
+    return rebuilt(node, args, lengths(node.shape))
 
 
-def _rebuilt(node: Node, args: Sequence[Any], shape: Shape, shift: int = 0) -> Node:
+def rebuilt(node: Node, args: Sequence[Any], shape: Shape, shift: int = 0) -> Node:
     """A node like this one on new arguments, which have ``shift`` more leading axes."""
     attr = node.attr
     match node.kind:
@@ -128,10 +128,10 @@ def _batched(node: Node, new: dict[Node, Any], length: Dim) -> Any:
     shape, first = (length, *node.shape), node.args[0]
     match node.kind:
         case Kind.ELEMENTWISE | Kind.REQUIRE | Kind.RANDOM | Kind.BROADCAST:
-            return _rebuilt(node, [aligned(arg, node.ndim) for arg in node.args], shape)
+            return rebuilt(node, [aligned(arg, node.ndim) for arg in node.args], shape)
         case Kind.MACRO:
             ranks = zip(node.args, node.attr.ranks, strict=True)
-            return _rebuilt(node, [aligned(arg, node.ndim + rank) for arg, rank in ranks], shape)
+            return rebuilt(node, [aligned(arg, node.ndim + rank) for arg, rank in ranks], shape)
         case Kind.GATHER | Kind.SCATTER:
             count = 1 if node.kind is Kind.GATHER else 2
             rank = max(index.ndim for index in node.args[count:])
@@ -141,7 +141,7 @@ def _batched(node: Node, new: dict[Node, Any], length: Dim) -> Any:
             if count == 1 and not any(index in new for index in node.args[1:]):
                 return moveaxis(indexing.gather(moveaxis(new[first], 0, len(indices)), indices), rank, 0)
             row = expand_dims(iota(length), 1, rank)
-            return _rebuilt(node, [*map(full, node.args[:count]), row, *indices], shape)
+            return rebuilt(node, [*map(full, node.args[:count]), row, *indices], shape)
         case Kind.MATMUL:
             a, b = (aligned(arg, node.ndim) for arg in node.args)
             if node.ndim == 2 and b.ndim == 2 and node.shape[0] == 1:  # Rows times one matrix are one product.
@@ -162,7 +162,7 @@ def _batched(node: Node, new: dict[Node, Any], length: Dim) -> Any:
             return [moveaxis(history, 1, 0) for history in histories]
         case Kind.PICK:
             return new[first][node.attr]
-    return _rebuilt(node, list(map(full, node.args)), shape, shift=1)
+    return rebuilt(node, list(map(full, node.args)), shape, shift=1)
 
 
 def step_variable(length: Any) -> Node:

@@ -1,7 +1,7 @@
 """From a finished recording to the sites of a model.
 
-A variable that no density reads integrates to 1. Outcomes, gaps and discrete variables of that kind are left out of
-the density, and drawn from their distributions afterwards.
+A variable that no density reads integrates to 1. Outcomes and gaps of that kind, and the discrete variables that follow
+from them, are left out of the density, and drawn from their distributions afterwards.
 """
 
 import collections
@@ -101,11 +101,12 @@ def _forward_draws(entries: Sequence[Entry], stream: Node) -> dict[Node, Node]:
             with graph.at(entry.span):
                 draw = _draw(entry, stream)
             if draw is not None:
-                left_out.append((variable, draw))
+                left_out.append((variable, draw, entry.is_outcome))
                 readers.subtract(_reads(entry) if entry.missing is None else ())
     draws: dict[Node, Node] = {}
-    for variable, draw in reversed(left_out):
-        (draws[variable],) = graph.substitute([draw], draws)
+    for variable, draw, is_outcome in reversed(left_out):
+        if is_outcome or draw.free & draws.keys():
+            (draws[variable],) = graph.substitute([draw], draws)
     return draws
 
 

@@ -1,0 +1,88 @@
+"""When a conjugate variable is integrated out, and what takes its place."""
+
+import math
+from collections.abc import Sequence
+
+from sumrule.compiler import graph
+from sumrule.models import Unknown
+from sumrule.rewrites.conjugacy import textbook
+from sumrule.rewrites.conjugacy.expansion import Expansion
+from sumrule.rewrites.conjugacy.notes import note
+from sumrule.rewrites.conjugacy.pairs import WISHART, Pair, Update, pair_for
+from sumrule.rewrites.discrete import keeps_sum_short
+from sumrule.rewrites.problem import Problem, Removal
+from sumrule.rewrites.terms import Term
+
+# A removal ties together the unknowns that its terms read, and costs a second pass over their rows. That pays if
+# it removes a fifth of their dimensions.
+_MOST_TIED = 4.0
+
+
+def large_conjugate_pair(problem: Problem) -> Problem | None:
+    """Only a variable with more dimensions than all that it is tied to, which no other rule could improve on."""
+    return _first_removed(problem, math.nextafter(1.0, 0.0))
+
+
+def conjugate_pair(problem: Problem) -> Problem | None:
+    return _first_removed(problem, _MOST_TIED)
+
+
+def _dimensions(site: Unknown) -> int:
+    return 0 if site.constraint.discrete else math.prod(site.constraint.free_shape(site.variable.shape))  # type: ignore[arg-type]
+
+
+def _first_removed(problem: Problem, most_tied: float) -> Problem | None:
+    for site in sorted(problem.unknowns, key=_dimensions, reverse=True):
+        if (pair := pair_for(site.constraint)) is None or not site.variable.size:
+            continue
+        terms = problem.reading([site.variable])
+        read = frozenset().union(*(term.density.free for term in terms)) - {site.variable}
+        tied = [other for other in problem.unknowns if other.variable in read]
+        if sum(map(_dimensions, tied)) <= most_tied * _dimensions(site):
+            smaller = removed(problem, site, pair)
+            if smaller is not None and keeps_sum_short(problem, smaller):
+                return smaller
+    return None
+
+
+def _is_prior(term: Term, site: Unknown, pair: Pair) -> bool:
+    if (statement := term.statement) is None or statement.value is not site.variable:
+        return False
+    family = textbook.plain(statement.distribution)
+    return (
+        type(family) in pair.priors
+        and term.density.shape + family.event_shape == site.variable.shape
+        and bool((term.weight == 1).all())
+        and not any(site.variable in node.free for node in family.nodes())
+    )
+
+
+def update_of(site: Unknown, pair: Pair, terms: Sequence[Term], origin: int) -> tuple[Update, list[Term]] | None:
+    """The variable's update, and the terms that are not its prior."""
+    prior = next((term for term in terms if _is_prior(term, site, pair)), None)
+    others, found = [term for term in terms if term is not prior], Expansion(site.variable, pair.allows)
+    # Only the squares of a multivariate normal are sure to keep a scale matrix positive definite.
+    if (pair is WISHART and not all(term.statement and term.weight.min() >= 0 for term in others)) or not found.add(
+        others
+    ):
+        return None
+    family = prior and prior.statement and textbook.plain(prior.statement.distribution)
+    return Update(site, family, found, origin), others
+
+
+def removed(problem: Problem, site: Unknown, pair: Pair) -> Problem | None:
+    variable, terms = site.variable, problem.reading([site.variable])
+    found = update_of(site, pair, terms, problem.original.origin)
+    if found is None or problem.limits_another(variable) or problem.checks(variable):
+        return None
+    update, others = found
+    with graph.at(site.span):
+        if (integral := pair.integral(update)) is None:
+            return None
+        posterior = integral.posterior
+        removal = Removal({variable: posterior.random(problem.stream, variable.shape)}, {variable: posterior})
+    read = frozenset().union(*(node.free for node in posterior.nodes()))
+    words = note(update, others, posterior, [other.name for other in problem.unknowns if other.variable in read])
+    return problem.rewritten(
+        terms, [*update.found.rest, Term.of(integral.log_mass, site.name, site.span)], words, removal
+    )
