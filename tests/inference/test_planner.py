@@ -33,7 +33,7 @@ def pair(y):
     b = sr.sample("b", sr.Normal(a, 1))
     sr.track("gap", b - a)
     sr.sample("y", sr.Normal(b, 1), observed=y)
-    sr.sample("sign", sr.Bernoulli(np.where(b > 2, 1.0, 0.0)))
+    sr.sample("sign", sr.Bernoulli(np.where(b > 2, 1.0, 0.0)), observed=None)
 
 
 @pytest.mark.parametrize(("rules", "method"), [((remove_b,), "nuts"), ((remove_b, remove_a), "exact")])

@@ -149,8 +149,7 @@ def test_discrete_variables_that_nothing_observed_depends_on_are_drawn_forward()
     assert values["wet"][values["raining"]].mean() == approx(0.8, abs=0.03)
     assert list(model.variable("sky").states) == ["sun", "rain"]
     assert weather("yes").observed[0].value.value == 1
-    with pytest.raises(sr.InferenceError, match="sky is a discrete unknown"):
-        weather(["yes", "no"]).log_density([])
+    assert weather(["yes", "no"]).log_density([])[0] == approx(np.log(0.7 * 0.09 + 0.3 * 0.16))
 
 
 def test_states_that_are_numbers_are_observed_by_name():

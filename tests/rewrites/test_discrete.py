@@ -249,3 +249,12 @@ def test_a_mistake_in_a_table_is_an_error_and_not_an_impossible_state():
 
     with pytest.raises(sr.SumruleError, match=r"sums to 1\.1"):
         sr.infer(model())
+
+
+def test_impossible_evidence_is_an_error():
+    @sr.model
+    def model():
+        sr.sample("y", sr.Bernoulli(sr.sample("z", sr.Bernoulli(0.5))), observed=[0, 1])
+
+    with pytest.raises(sr.DataError, match="impossible for every value of z"):
+        sr.infer(model())

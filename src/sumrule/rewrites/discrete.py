@@ -10,6 +10,7 @@ from sumrule.compiler.graph import Node
 from sumrule.distributions import Categorical, Distribution
 from sumrule.distributions.constraints import Integers, integers, simplex
 from sumrule.distributions.parameters import Parameter
+from sumrule.errors import DataError
 from sumrule.models.discrete import InfeasibleSumError, Summation
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.words import listed
@@ -65,6 +66,12 @@ def sum_discrete(problem: Problem) -> Problem | None:
     if not any(site.constraint.discrete for site in problem.unknowns):
         return None
     summation = problem.summation
+    if any(not term.density.free and (term.weighted.value == -math.inf).any() for term in summation.terms):
+        raise DataError(
+            f"The observations are impossible for every value of {listed(site.name for site in summation.sites)}.",
+            summation.sites[0].span,
+            f"Check the data, and the probabilities of 0 in {listed(term.name for term in summation.replaced)}.",
+        )
     with graph.at(summation.sites[0].span):
         removal = Removal(summation.draws(problem.stream), marginals_of(summation))
     return problem.rewritten(summation.replaced, summation.terms, _note(summation), removal, checked=True)

@@ -15,7 +15,7 @@ from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import sqrt, where
 from sumrule.compiler.rules import Rule
 from sumrule.distributions.constraints.base import TOLERANCE, Condition, Constraint
-from sumrule.distributions.constraints.scalars import real
+from sumrule.distributions.constraints.scalars import positive, real
 from sumrule.errors import ModelError
 
 
@@ -85,6 +85,16 @@ def _tall(shape: Shape) -> Shape:
     return graph.as_dim(graph.require(rows, enough, rule, rows, columns)), columns
 
 
+def _unscaled(x: Node) -> Node:
+    """The unknown matrix of which ``x`` is sure to be a positive multiple, or else ``x`` itself."""
+    orders = [x.args, x.args[::-1]] if graph.is_op(x, ops.multiply) else [x.args] if graph.is_op(x, ops.divide) else []
+    for matrix, multiple in orders:
+        if matrix.free and matrix.shape == x.shape and all(length == 1 for length in multiple.shape[-2:]):
+            holds = positive.holds(multiple)
+            return matrix if not holds.free and holds.value.all() else x
+    return x
+
+
 class CovMatrix(Constraint):
     """The product of a ``cholesky_factor_cov`` and its transpose."""
 
@@ -94,6 +104,8 @@ class CovMatrix(Constraint):
         return "symmetric and positive definite"
 
     def conditions(self, x: Node) -> list[Condition]:
+        if (matrix := _unscaled(x)) is not x:
+            return self._open_conditions(matrix)
         definite = Condition(linalg.try_cholesky(x)[1], (), "is not" if x.free else "is singular or indefinite", 2)
         if x.free:  # Factoring tests all the rest too.
             return [definite]

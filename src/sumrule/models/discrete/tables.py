@@ -21,7 +21,7 @@ from sumrule.models.terms import Term
 
 
 class Table(NamedTuple):
-    """Where ``scope[r]`` takes the values v from 0, row r has the log weight ``entries[starts[r] + strides[r] @ v]``."""
+    """Where ``scope[r]`` has values v from 0, row r has the log weight ``entries[starts[r] + strides[r] @ v]``."""
 
     entries: Node
     scope: Array

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from sumrule.compiler import graph
 from sumrule.models import Unknown
 from sumrule.rewrites.conjugacy import textbook
@@ -76,6 +78,8 @@ def removed(problem: Problem, site: Unknown, pair: Pair) -> Problem | None:
     if found is None or problem.limits_another(variable) or problem.checks(variable):
         return None
     update, others = found
+    if any(not term.density.free and not np.isfinite(term.density.value).all() for term in update.found.rest):
+        return None  # An observation is impossible, and the term as written can say which.
     with graph.at(site.span):
         if (integral := pair.integral(update)) is None:
             return None

@@ -107,9 +107,7 @@ def log_determinant(matrix: Node) -> Any:
 
 
 def inverse(matrix: Node) -> Node:
-    return linalg.gram(
-        graph.matrix_transpose(linalg.solve_triangular(linalg.cholesky(matrix), graph.eye(matrix.shape[-1])))
-    )
+    return linalg.inverse_factored(linalg.cholesky(matrix))
 
 
 def log_wishart_constant(df: Any, length: Any) -> Any:
