@@ -49,7 +49,7 @@ def _spread(weight: Node, whole: Any, part: Any) -> Node:
     axes = [axis for axis, length in enumerate(padded) if length == 1 and whole[axis] != 1]
     copies = math.prod(whole[axis] for axis in axes if own[axis] == 1)
     summed = graph.total(graph.reshape(weight, own), axes, keepdims=True)
-    return graph.reshape(summed, summed.shape[len(whole) - len(part) :]) * graph.constant(float(copies))
+    return graph.as_node(graph.reshape(summed, summed.shape[len(whole) - len(part) :]) * float(copies))
 
 
 class Expansion:
