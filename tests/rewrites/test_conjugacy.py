@@ -164,3 +164,56 @@ def test_one_scale_of_many_effects_is_not_worth_removing():
         sr.sample("y", sr.Bernoulli(logit=effects), observed=FLIPS)
 
     assert not reduce(model(), [conjugate_pair]).removals
+
+
+def normal_gamma_answer(design, y, prior_precision):
+    """With phi ~ Gamma(2, 3): the coefficients' Student t, phi's Gamma, and the evidence."""
+    covariance = np.linalg.inv(prior_precision * np.eye(design.shape[1]) + design.T @ design)
+    mean = covariance @ design.T @ y
+    shape, rate = 2 + len(y) / 2, 3 + y @ (y - design @ mean) / 2
+    evidence = stats.multivariate_t(shape=1.5 * (np.eye(len(y)) + design @ design.T / prior_precision), df=4).logpdf(y)
+    return (
+        stats.t(2 * shape, mean, np.sqrt(np.diag(covariance) * rate / shape)),
+        stats.gamma(shape, 0, 1 / rate),
+        evidence,
+    )
+
+
+@pytest.mark.parametrize(("rows", "unit"), [(6, 1.0), (60, 1e7)])
+def test_normal_gamma_is_exact(rows, unit):
+    design, y = np.random.default_rng(3).normal(size=(rows, 3)), np.resize(TIMES, rows)
+
+    @sr.model
+    def model():
+        scale = sr.sample("phi", sr.Gamma(2, 3 * unit**2)) ** -0.5
+        sr.sample("y", sr.Normal(design @ sr.sample("b", sr.Normal(0, 2 * scale), shape=3), scale), observed=y * unit)
+
+    post, (b, phi, evidence) = sr.infer(model(), seed=1), normal_gamma_answer(design, y, 0.25)
+    assert post.method == "exact"
+    assert post["b"].quantile(0.9) == approx(unit * b.ppf(0.9), rel=1e-8)
+    assert post["phi"].sd() * unit**2 == approx(phi.std(), rel=1e-9)
+    assert post.log_evidence().value == approx(evidence - rows * np.log(unit), rel=1e-10)
+    whitened = (post.draws("b")[..., 0] - unit * b.mean()[0]) * np.sqrt(post.draws("phi"))
+    assert stats.kstest(whitened.ravel() / (b.args[2][0] * np.sqrt(phi.mean())), "norm").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("shares_mean", [False, True])
+def test_normal_gamma_per_element(shares_mean):
+    @sr.model
+    def model():
+        scale = sr.sample("phi", sr.Gamma(2, 3), shape=3) ** -0.5
+        mu = sr.sample("mu", sr.Normal(0, 2 * scale))
+        sr.sample("y", sr.Normal(mu[GROUP * 0 if shares_mean else GROUP], scale[GROUP]), observed=TIMES)
+
+    problem = reduce(model())
+    assert bool(problem.unknowns) == shares_mean
+    if not shares_mean:
+        answers = [normal_gamma_answer(np.ones((sum(k == GROUP), 1)), TIMES[k == GROUP], 0.25) for k in range(3)]
+        phi, mu = problem.removals[0].marginals.values()
+        assert mu.sd() == approx([answer[0].std()[0] for answer in answers])
+        assert phi.mean() == approx([answer[1].mean() for answer in answers])
+        assert as_reduced(problem, {}) == approx(sum(answer[2] for answer in answers))
+
+
+def test_an_independent_prior_is_not_normal_gamma():
+    assert reduce(worked.equal_skill(worked.MEASUREMENTS)).model.dim == 1

@@ -6,8 +6,9 @@ A rule takes a ``Problem`` and gives a smaller or cheaper one with the same post
 from collections.abc import Callable, Sequence
 
 from sumrule.models import Model
-from sumrule.rewrites.conjugacy import conjugate_pair, large_conjugate_pair
+from sumrule.rewrites.conjugacy import conjugate_pair, large_conjugate_pair, normal_gamma
 from sumrule.rewrites.discrete import keeps_sum_short, sum_discrete
+from sumrule.rewrites.folding import fold_rows
 from sumrule.rewrites.forward import draw_discrete_forward, draw_forward
 from sumrule.rewrites.gaussian import fold_affine, integrate_gaussian
 from sumrule.rewrites.problem import Problem, Removal
@@ -22,9 +23,11 @@ RULES: tuple[Rule, ...] = (
     draw_forward,
     large_conjugate_pair,  # Before the Gaussian block, which would otherwise take the one mean of many precisions.
     fold_affine,
+    normal_gamma,
     integrate_gaussian,
     conjugate_pair,
     sum_discrete,  # After the integrals, because it hides the distributions that they look for.
+    fold_rows,
 )
 # Those without which no method can serve, and which ``rewrite=False`` therefore keeps.
 ESSENTIAL: tuple[Rule, ...] = (draw_discrete_forward, sum_discrete)
