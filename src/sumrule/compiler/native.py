@@ -9,6 +9,7 @@ import numpy as np
 
 from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
+from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import HOOKS
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Kernel, differentiate
 from sumrule.compiler.kernel.cost import instruction_count
@@ -18,6 +19,7 @@ from sumrule.compiler.program import Program
 from sumrule.errors import SumruleError
 
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
+_MOST_IN_NUMPY = 6 * 10**7  # Operations.
 _WORTH_COMPILING = 200  # Calls of a scalar kernel.
 
 
@@ -143,13 +145,13 @@ def evaluate_rows(
 ) -> list[Array]:
     """``outputs`` for each row of the variables' values, which are stacked on a first axis.
 
-    A stream needs no rows. Array arithmetic runs in NumPy, which takes less time than compiling it would.
+    A stream needs no rows. Array arithmetic runs in NumPy, unless there is so much of it that compiling pays.
     """
     count, outputs = len(next(iter(rows.values()))), graph.expand(outputs)
     streams = {free for output in outputs for free in output.free} - rows.keys()
     given = {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
     nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
-    if count == 0 or not all(map(suits_numpy, nodes)):
+    if count == 0 or not all(map(suits_numpy, nodes)) or count * operations(outputs) > _MOST_IN_NUMPY:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     chunk = max(1, _CHUNK_ELEMENTS // max([1, *(node.size for node in nodes)]))
     results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]

@@ -1,18 +1,25 @@
 """Decides what a method is given, which is the model less all that can be integrated out, and what quadrature takes."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sumrule import rewrites
+from sumrule.compiler import native
+from sumrule.compiler.graph import Array, Node
 from sumrule.errors import InferenceError
 from sumrule.inference.batches import BatchDensity
 from sumrule.inference.quadrature import Integral, Unresolved
 from sumrule.inference.starts import Init
 from sumrule.models import Factor, Model
 from sumrule.rewrites import Problem
+from sumrule.rewrites.groups import Trial, integrate_groups
 
 _MOST_DIMENSIONS = {False: 3, True: 4}  # By whether quadrature is forced.
+_CHECKED_DRAWS = 48
 _MOST_COMPONENTS = 8
 _MOST_POINTS = 4 * 10**6
 _AS_NUTS = 60_000  # Points that cost about as much as a run of NUTS.
@@ -20,12 +27,32 @@ _CHEAP = 2 * 10**8  # Operations that cost no more than setting up such a run.
 _COSTLY = 20_000  # Operations a point.
 
 
-def plan(model: Model, method: str, rewrite: bool) -> Problem:
-    """A method that is forced on a model which algebra would finish gets the model as written."""
-    problem = rewrites.reduce(model, rewrites.RULES if rewrite else rewrites.ESSENTIAL)
-    if rewrite and method not in ("auto", "exact") and not problem.model.dim:
+def plan(model: Model, method: str, rewrite: bool, failures: Sequence[Trial] = ()) -> Problem:
+    """A method that is forced on a model which the rules would finish gets the model as written.
+
+    ``failures`` are the draws at which quadrature per group has proved too coarse. It has one more try, at those.
+    """
+    rules = list(rewrites.RULES if rewrite else rewrites.ESSENTIAL)
+    if rewrite and method != "exact" and len(failures) < 2:
+        rules.append(functools.partial(integrate_groups, trial=failures[0] if failures else None))
+    problem = rewrites.reduce(model, rules)
+    is_served = method in ("auto", "exact") or (method == "quadrature" and not is_exact(problem))
+    if rewrite and not is_served and not problem.model.dim:
         return rewrites.reduce(model, rewrites.ESSENTIAL)
     return problem
+
+
+def too_coarse(problem: Problem, values: Callable[[Sequence[Node]], list[Array]]) -> Trial | None:
+    """Some posterior draws, if a numerical rule is not as accurate at them as it must be. ``values`` gives draws."""
+    checks = [(step.discrepancy(), step.error) for step in problem.removals if step.discrepancy]
+    variables = sorted({variable for node, _ in checks for variable in node.free}, key=lambda node: node.serial)
+    draws = values(variables)
+    if not draws or not len(draws[0]):
+        return None
+    chosen = np.linspace(0, len(draws[0]) - 1, _CHECKED_DRAWS).astype(int)
+    trial = {variable: x[chosen] for variable, x in zip(variables, draws, strict=True)}
+    errors = native.evaluate_rows([node for node, _ in checks], trial)
+    return None if all((found <= most).all() for found, (_, most) in zip(errors, checks, strict=True)) else trial
 
 
 def is_exact(problem: Problem) -> bool:
@@ -34,11 +61,10 @@ def is_exact(problem: Problem) -> bool:
 
 def require_exact(problem: Problem) -> None:
     if not is_exact(problem):
-        numerical = {variable for step in problem.removals if not step.exact for variable in step.draws}
-        sites = [*problem.unknowns, *(site for site in problem.original.unknowns if site.variable in numerical)]
+        names = ", ".join(site.name for site in problem.unknowns)
         raise InferenceError(
-            f"There is no exact answer: algebra cannot integrate out {', '.join(site.name for site in sites)}.",
-            sites[0].span,
+            f"There is no exact answer: algebra cannot integrate out {names}.",
+            problem.unknowns[0].span,
             'Use method="auto", which integrates what is left numerically.',
         )
 

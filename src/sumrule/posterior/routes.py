@@ -9,9 +9,10 @@ from sumrule.inference import nuts, planner
 from sumrule.inference.quadrature import Unresolved
 from sumrule.models import Model
 from sumrule.posterior.computed import ComputedSource
+from sumrule.posterior.points import PointSource
 from sumrule.posterior.sampled import SampledSource
-from sumrule.posterior.source import Source
 from sumrule.rewrites import Problem
+from sumrule.rewrites.groups import Trial
 
 NUTS_OPTIONS = ("init", "warmup", "target_accept", "max_depth", "keep_warmup", "threads")
 
@@ -19,7 +20,7 @@ NUTS_OPTIONS = ("init", "warmup", "target_accept", "max_depth", "keep_warmup", "
 class Route(NamedTuple):
     """``run`` takes a problem, and by keyword ``chains``, ``draws``, ``seed``, ``progress`` and its own options."""
 
-    run: Callable[..., Source]
+    run: Callable[..., PointSource]
     options: tuple[str, ...] = ()
 
 
@@ -27,18 +28,18 @@ def _nuts(problem: Problem, **settings: Any) -> SampledSource:
     return SampledSource(problem, nuts.sample(problem.model, **settings))
 
 
-def _exact(problem: Problem, chains: int, draws: int, seed: int, **_: Any) -> Source:
+def _exact(problem: Problem, chains: int, draws: int, seed: int, **_: Any) -> PointSource:
     planner.require_exact(problem)
     return ComputedSource(problem, [], chains, draws, seed)
 
 
 def _integrated(
     problem: Problem, forced: bool, chains: int, draws: int, seed: int, init: Any = None, **_: Any
-) -> Source:
+) -> PointSource:
     return ComputedSource(problem, planner.integrate(problem, init, forced), chains, draws, seed)
 
 
-def _quadrature(problem: Problem, **settings: Any) -> Source:
+def _quadrature(problem: Problem, **settings: Any) -> PointSource:
     try:
         return _integrated(problem, True, **settings)
     except Unresolved as reason:
@@ -46,7 +47,7 @@ def _quadrature(problem: Problem, **settings: Any) -> Source:
         raise InferenceError(f"Quadrature over {names} cannot serve: {reason}.", hint='Use method="nuts".') from None
 
 
-def _auto(problem: Problem, **settings: Any) -> Source:
+def _auto(problem: Problem, **settings: Any) -> PointSource:
     try:
         return _integrated(problem, False, **settings)
     except Unresolved as reason:
@@ -64,10 +65,16 @@ ROUTES = {
 }
 
 
-def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: Any) -> Source:
-    problem = planner.plan(model, method, rewrite)
+def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: Any) -> PointSource:
+    settings["seed"] = secrets.randbits(63) if seed is None else seed
     if ROUTES[method].options is NUTS_OPTIONS:
         settings |= {"recentre": rewrite, "remedies": method == "auto"}
-    if "init" in settings:
-        settings["init"] = planner.remaining_init(problem, settings["init"])
-    return ROUTES[method].run(problem, seed=secrets.randbits(63) if seed is None else seed, **settings)
+    failures: list[Trial] = []
+    while True:
+        problem = planner.plan(model, method, rewrite, failures)
+        init = {"init": planner.remaining_init(problem, settings["init"])} if "init" in settings else {}
+        source = ROUTES[method].run(problem, **settings | init)
+        if source.partial or (failure := planner.too_coarse(problem, source.values)) is None:
+            source.remarks += ["It was fitted again, as quadrature per group was too coarse at first."] * bool(failures)
+            return source
+        failures.append(failure)

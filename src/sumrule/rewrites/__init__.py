@@ -19,6 +19,7 @@ __all__ = ["Problem", "Removal", "Rule", "Statement", "Term", "reduce"]
 Rule = Callable[[Problem], Problem | None]
 
 # In order of preference: after each success the search starts again from the top.
+# The planner adds quadrature per group at the end, since it must check that rule against the posterior.
 RULES: tuple[Rule, ...] = (
     draw_forward,
     large_conjugate_pair,  # Before the Gaussian block, which would otherwise take the one mean of many precisions.

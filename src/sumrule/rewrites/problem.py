@@ -1,7 +1,7 @@
 """What is left of a model's integral, and how to bring back what was taken out of it."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sumrule.compiler import graph
@@ -21,6 +21,8 @@ class Removal:
     marginals: Mapping[Node, Distribution] = field(default_factory=dict)
     exact: bool = True  # False if a numerical rule stands in for the integral.
     error: float = 0.0  # Then a bound on the error in the log density.
+    # If the bound rests on a guess at the other unknowns, what the error really is, as a function of them.
+    discrepancy: Callable[[], Node] | None = None
 
 
 @dataclass(frozen=True, eq=False)
