@@ -72,7 +72,7 @@ def _interval(node: Node, of: Callable[[Node], Interval]) -> Interval:
 def _elementwise(node: Node, args: list[Interval]) -> Interval:
     op, (a, b), (c, d) = node.attr, args[0], args[-1]
     if op in _INCREASING:
-        return float(op.numpy(max(a, 0.0) if op is ops.sqrt else a)), float(op.numpy(b))
+        return float(op.numpy(np.float64(max(a, 0.0) if op is ops.sqrt else a))), float(op.numpy(np.float64(b)))
     if op is ops.absolute or (op is ops.multiply and node.args[0] is node.args[1]):
         magnitude = (max(a, -b, 0.0), max(-a, b))
         return magnitude if op is ops.absolute else _times(magnitude, magnitude)

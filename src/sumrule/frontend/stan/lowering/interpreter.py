@@ -174,6 +174,7 @@ class Interpreter(ABC):
             case tree.Declaration():
                 value = unset(statement.name, self.declared(statement))
                 if statement.value:
+                    self.variables[statement.name] = value  # Its own first value may read it.
                     given = self.evaluate(statement.value)
                     value = each_leaf(lambda new, old: self._fitted(new, old.shape, statement.name), given, value)
                 self.variables[statement.name] = each_leaf(functools.partial(self.new_variable, statement.name), value)

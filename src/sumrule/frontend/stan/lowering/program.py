@@ -123,6 +123,9 @@ def _room_to_lower() -> Iterator[None]:
         yield
     except MemoryError:
         raise ModelError("The program needs more memory than there is.", hint="Check the sizes it declares.") from None
+    except RecursionError:
+        hint = "A function that is given to reduce_sum, map_rect or a solver cannot give itself to one again."
+        raise ModelError("The program's functions call each other without end.", hint=hint) from None
     finally:
         sys.setrecursionlimit(limit)
 
