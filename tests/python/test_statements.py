@@ -133,7 +133,7 @@ def test_rows_missing_in_whole_or_in_part():
     whole = pairs([[1, 2], [None, None]])
     assert whole.log_density(Q)[0] == approx(density([1, 2]))
     assert_allclose(np.cov(draws(whole, "y_missing", Q).T), covariance, atol=0.12)
-    assert pairs([[1, 2], [None, 3]]).log_density([*Q, 7])[0] == approx(density([[1, 2], [7, 3]]).sum())
+    assert pairs([[1, 2], [None, 3]]).log_density(Q)[0] == approx(density([1, 2]) + norm(3, Q[1], np.sqrt(2)))
 
 
 def test_discrete_variables_that_nothing_observed_depends_on_are_drawn_forward():

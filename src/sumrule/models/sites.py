@@ -70,6 +70,7 @@ class Tracked:
     span: Span | None = None
     reported: bool = True
     states: Sequence[object] | None = None
+    distribution: Distribution | None = None  # Given the unknowns, if the value is a draw from it and no more.
 
     @functools.cached_property
     def value(self) -> Node:

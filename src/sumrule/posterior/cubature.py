@@ -13,6 +13,7 @@ from sumrule.distributions import Distribution
 from sumrule.errors import ModelError
 from sumrule.inference.quadrature import Integral
 from sumrule.rewrites import Problem
+from sumrule.rewrites.forward import outcome_marginal
 
 MOST_VALUES = 2**22  # Points times elements.
 _RIM = 0.8  # Beyond this share of a lattice's depth or reach.
@@ -87,7 +88,8 @@ class Cubatures:
         self.over = functools.cache(self._over)
 
     def marginal(self, variable: Node) -> Distribution | None:
-        return next((step.marginals.get(variable) for step in self.problem.removals if variable in step.draws), None)
+        found = next((step.marginals.get(variable) for step in self.problem.removals if variable in step.draws), None)
+        return found or outcome_marginal(self.problem.original, variable)
 
     def _over(self, variables: frozenset[Node], deep: bool = False) -> Cubature | None:
         """None if their joint distribution is not known in this form, or would take too many points."""

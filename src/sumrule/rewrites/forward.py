@@ -5,8 +5,10 @@ import contextlib
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.distributions import Distribution
-from sumrule.models.discrete import InfeasibleSumError, is_finite
+from sumrule.models import Model, Tracked, Unknown
+from sumrule.models.discrete import InfeasibleSumError, Summation, is_finite
 from sumrule.models.forward import Leaf, leaves
+from sumrule.models.terms import Term
 from sumrule.rewrites.conjugacy.notes import spoken
 from sumrule.rewrites.discrete import marginals_of
 from sumrule.rewrites.problem import Problem, Removal
@@ -46,3 +48,17 @@ def _has_discrete_parents(leaf: Leaf, problem: Problem) -> bool:
     discrete = [site for site in problem.unknowns if site.constraint.discrete]
     parents = [site for site in discrete if site is not leaf.site and site.variable in leaf.term.density.free]
     return bool(parents) and all(map(is_finite, discrete))
+
+
+def outcome_marginal(model: Model, value: Node) -> Distribution | None:
+    """The distribution of an unobserved outcome or of gaps, given the unknowns: if it can be, the continuous alone."""
+    site = next((x for x in model.sites if isinstance(x, Tracked) and x.distribution and x.value is value), None)
+    if site is None or (family := site.distribution) is None:
+        return None
+    discrete = [other for other in model.unknowns if other.constraint.discrete]
+    if family.discrete and any(other.variable in node.free for other in discrete for node in family.nodes()):
+        variable = family.support.variable(site.name, value.shape)
+        terms = [*model.split_terms, Term.of(family.log_density(variable), site.name, site.span)]
+        with contextlib.suppress(InfeasibleSumError):
+            return marginals_of(Summation([*discrete, Unknown(site.name, variable, family.support)], terms))[variable]
+    return family

@@ -12,10 +12,11 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node
-from sumrule.distributions import Distribution
+from sumrule.distributions import Distribution, MultivariateNormal
 from sumrule.distributions.constraints import Constraint, Interval, integers, real
 from sumrule.errors import DataError, ModelError, element
 from sumrule.frontend.python.gaps import refuse_missing_predictors
+from sumrule.frontend.python.partial_rows import PartialRows
 from sumrule.frontend.python.recording import Entry, Recording, Sampled
 from sumrule.models import Factor, Model, Observed, Site, Tracked, Unknown
 
@@ -76,6 +77,13 @@ def _at_gaps(entry: Sampled, rows: Array) -> Distribution:
     return entry.distribution.take(rows.shape, np.nonzero(rows)) if rows.shape else entry.distribution
 
 
+def _partial_rows(entry: Sampled, missing: Array) -> PartialRows | None:
+    is_normal = isinstance(entry.distribution, MultivariateNormal)
+    if is_normal and entry.recorded is not None and (missing.any(-1) & ~missing.all(-1)).any():
+        return PartialRows(entry.distribution, entry.recorded, missing)  # type: ignore[arg-type]
+    return None
+
+
 def _draw(entry: Sampled, stream: Node) -> Node | None:
     """What is unknown of an entry, drawn from its distribution; None if it has to be inferred instead."""
     family, missing = entry.distribution, entry.missing
@@ -84,7 +92,8 @@ def _draw(entry: Sampled, stream: Node) -> Node | None:
             return family.random(stream, entry.value.shape) if entry.is_outcome or family.discrete else None
         rows = _in_any(missing, len(family.event_shape))
         if (rows & _in_any(~missing, len(family.event_shape))).any():
-            return None
+            partial = _partial_rows(entry, missing)
+            return partial.draw(stream) if partial else None
         return graph.reshape(_at_gaps(entry, rows).random(stream, (int(rows.sum()), *family.event_shape)), [-1])
     except ModelError:  # An improper distribution has no draws.
         return None
@@ -120,7 +129,7 @@ def _sites(entry: Entry, draws: dict[Node, Node]) -> Iterator[Site]:
         family, variable, span = entry.distribution, entry.variable, entry.span
         labels, states = entry.labels if entry.missing is None else (), getattr(family, "states", None)
         if variable in draws:
-            yield Tracked(variable.attr.name, draws[variable], labels, span, reported=False, states=states)
+            yield Tracked(variable.attr.name, draws[variable], labels, span, False, states, _law(entry, draws))
         elif variable is not None and family.has_atoms and not family.discrete:
             message = (
                 f"{entry.name} cannot be inferred: its {family.name} gives single values a probability of their own."
@@ -134,6 +143,14 @@ def _sites(entry: Entry, draws: dict[Node, Node]) -> Iterator[Site]:
             )
         if entry.missing is not None:
             yield _observed(entry, entry.missing if variable in draws else None)
+
+
+def _law(entry: Sampled, draws: dict[Node, Node]) -> Distribution | None:
+    """The distribution of what is drawn for an entry, if it is in terms of the unknowns alone."""
+    family = entry.distribution
+    if _reads(entry) & draws.keys() or (entry.missing is not None and family.event_shape):
+        return None
+    return family if entry.missing is None else _at_gaps(entry, entry.missing)
 
 
 def _gap_support(entry: Sampled, missing: Array) -> Constraint:
@@ -168,6 +185,9 @@ def _observed(entry: Sampled, gaps: Array | None) -> Observed:
         if np.any(entry.censoring == code):
             pointwise = ops.where(entry.censoring == code, tail(value), pointwise)
     left_out = None if gaps is None else _in_any(gaps, len(family.event_shape))
+    if gaps is not None and (partial := _partial_rows(entry, gaps)):
+        pointwise, value = partial.log_density(pointwise), ops.where(gaps, np.nan, value)
+        left_out = np.asarray(gaps.all(-1))
     if left_out is not None:
         pointwise = ops.where(left_out, 0.0, pointwise)
     return Observed(entry.name, value, family, pointwise, entry.labels, entry.span, left_out)

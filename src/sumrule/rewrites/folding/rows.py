@@ -13,7 +13,7 @@ from sumrule.compiler.rules import Rule
 
 Rows = tuple[Node, int | None]  # A node, and its axis of rows unless all rows share it.
 
-_MOST_KEPT = 0.75  # Of the rows. Any more would not pay for their weights.
+_MOST_KEPT = 0.5  # Of the rows. Any more would not pay for their weights.
 
 
 def rows_of(node: Node, from_last: int) -> Rows:
@@ -88,11 +88,11 @@ class RowMap:
         """In the order of the largest gather's index. None if they are too many to be worth having."""
         if not self.holds:
             return None
-        # If a quarter of the rows repeat others, so many of them hold 25 equal pairs or more, on average.
+        # If half of the rows repeat others, so many of them hold 50 equal pairs or more, on average.
         count, rng = int(10 * math.sqrt(self._length)), np.random.Generator(np.random.SFC64(0))
         if 4 * count < self._length:
             sample = _hashes(self._bits(rng.choice(self._length, count, replace=False)), rng)
-            if count - len(np.unique(sample)) < 5:
+            if count - len(np.unique(sample)) < 10:
                 return None
         bits = self._bits(slice(None))
         _, first, of_row = np.unique(_hashes(bits, rng), return_index=True, return_inverse=True)
