@@ -44,6 +44,16 @@ class Model:
         return f"<Model {self.name}; {'; '.join(parts)}>"
 
     @property
+    def arguments(self) -> Mapping[str, Any]:
+        """The data that the model was bound to, by name."""
+        return {}
+
+    def rebound(self, **replacements: Any) -> "Model":
+        """The same code on this data, with some arguments replaced."""
+        hint = "Make it with a function marked @sr.model, or with sr.from_stan."
+        raise ModelError("This model was built from sites, so it cannot be bound to other data.", hint=hint)
+
+    @property
     def dim(self) -> int:
         """How many free numbers stand for the continuous unknowns."""
         return self._layout.dim

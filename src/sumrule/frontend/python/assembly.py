@@ -18,11 +18,11 @@ from sumrule.errors import DataError, ModelError, element
 from sumrule.frontend.python.gaps import refuse_missing_predictors
 from sumrule.frontend.python.partial_rows import PartialRows
 from sumrule.frontend.python.recording import Entry, Recording, Sampled
-from sumrule.models import Factor, Model, Observed, Site, Tracked, Unknown
+from sumrule.models import Factor, Observed, Site, Tracked, Unknown
 
 
-def assemble(recording: Recording, name: str) -> Model:
-    entries, stream = list(recording.entries.values()), graph.variable("stream")
+def assemble(recording: Recording, stream: Node) -> list[Site]:
+    entries = list(recording.entries.values())
     variables = {entry.variable for entry in entries if isinstance(entry, Sampled)}
     for entry in entries:
         if not _reads(entry) | (entry.value.free if isinstance(entry, Tracked) else set()) <= variables:
@@ -36,7 +36,7 @@ def assemble(recording: Recording, name: str) -> Model:
     for entry in entries:
         with graph.at(entry.span):
             sites += _sites(entry, draws)
-    return Model(sites, stream=stream, name=name)
+    return sites
 
 
 def _reads(entry: Entry) -> frozenset[Node]:

@@ -76,6 +76,19 @@ def declared_levels(values: Any) -> list[Any] | None:
     return dtype.categories.to_list() if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None
 
 
+def snapshot(value: Any) -> Any:
+    """A copy in the same container, which later changes to the original do not reach."""
+    if type(value) is dict:
+        return {key: snapshot(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        is_flat = all(issubclass(kind, numbers.Number | str) for kind in set(map(type, value)))
+        return type(value)(value if is_flat else map(snapshot, value))
+    library = type(value).__module__.partition(".")[0]
+    if isinstance(value, np.ndarray) or (library == "pandas" and hasattr(value, "copy")):
+        return value.copy()
+    return value.clone() if library == "polars" and hasattr(value, "clone") else value
+
+
 def trace_argument(name: str, value: Any) -> Any:
     """Whole numbers and truth values stay as they are, since they serve as lengths, counts and switches."""
     if value is None or isinstance(value, Handle | numbers.Integral | np.bool_):

@@ -9,6 +9,7 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Handle, Kind
 from sumrule.errors import DataError, ModelError, did_you_mean, element
 from sumrule.frontend.python.data import as_objects, declared_levels, is_gap
+from sumrule.frontend.python.recording import Recording, active_recording
 from sumrule.frontend.python.tracer import Traced, array
 from sumrule.models import Labels
 
@@ -88,7 +89,10 @@ def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
         chosen = sorted(distinct, key=lambda label: (isinstance(label, str), label))
     if len(set(chosen)) < len(chosen):
         raise DataError(f"The levels of {name} are not all different.", span)
-    return Grouping(name, encode(name, objects, chosen), [_tidy(level) for level in chosen])
+    recording = active_recording() or Recording()
+    chosen = list(dict.fromkeys([*recording.known_levels.get(name, ()), *chosen]))
+    recording.factors[name] = grouping = Grouping(name, encode(name, objects, chosen), list(map(_tidy, chosen)))
+    return grouping
 
 
 def labels_over(over: Any, name: str) -> Labels:

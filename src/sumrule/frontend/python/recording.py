@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -47,6 +47,8 @@ class Recording:
     entries: dict[str, Entry] = field(default_factory=dict)
     loops: list[Loop] = field(default_factory=list)  # The scans that are being traced, outermost first.
     arguments: Mapping[str, Any] = field(default_factory=dict)  # As the function got them, to name one in an error.
+    known_levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # These come first in their factors.
+    factors: dict[str, Any] = field(default_factory=dict)  # What each call of ``factor`` returned.
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -91,8 +93,8 @@ _active: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 
 @contextlib.contextmanager
-def record() -> Iterator[Recording]:
-    token = _active.set(recording := Recording())
+def record(recording: Recording) -> Iterator[Recording]:
+    token = _active.set(recording)
     try:
         yield recording
     finally:

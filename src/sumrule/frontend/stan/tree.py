@@ -300,6 +300,7 @@ class Program:
     transformed_parameters: list[Statement] = field(default_factory=list)
     model: list[Statement] = field(default_factory=list)
     generated_quantities: list[Statement] = field(default_factory=list)
+    source: str = field(default="", compare=False, repr=False)  # Its text, with the included files in place.
 
 
 Node = Expression | Slice | SizedType | Truncation | Statement

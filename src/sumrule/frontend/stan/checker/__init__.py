@@ -28,6 +28,7 @@ def check(code: str, file: str = "<stan>", include_paths: Iterable[str | os.Path
         _statements("transformed parameters", written.transformed_parameters, scope),
         _model(written.model, scope),
         _statements("generated quantities", written.generated_quantities, scope),
+        written.source,
     )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Kind, Node
-from sumrule.errors import ModelError
-from sumrule.frontend.stan import tree
+from sumrule.errors import DataError, ModelError, did_you_mean
+from sumrule.frontend.stan import checker, tree
 from sumrule.frontend.stan.data import Data
 from sumrule.frontend.stan.library import constraints
 from sumrule.frontend.stan.library.constraints import Declared
@@ -40,12 +40,25 @@ class StanModel(Model):
             self._scope = self._with_transformed_data()
             super().__init__(self._sites(), origin=1, stream=self.stream, name=name)
 
-    def with_data(self, **changes: Any) -> "StanModel":
-        """The same program on this data with some variables replaced."""
-        values = {name: each_leaf(lambda node: node.value, value) for name, value in self.data.items()}
-        for declaration in self.program.data:
-            values[declaration.name] = _as_given(values[declaration.name], declaration.sized_type)
-        return StanModel(self.program, values | changes, self.name, self.seed, self._lifts)
+    @property
+    def source(self) -> str:
+        """The program's text, with the included files in place."""
+        return self.program.source
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        values = {name: each_leaf(lambda node: node.value.copy(), value) for name, value in self.data.items()}
+        return {entry.name: _as_given(values[entry.name], entry.sized_type) for entry in self.program.data}
+
+    def rebound(self, **replacements: Any) -> "StanModel":
+        for name in replacements:
+            if name not in self.data:
+                hint = did_you_mean(name, self.data) or f"It has {', '.join(self.data) or 'none'}."
+                raise DataError(f"The data block has no variable '{name}'.", hint=hint)
+        return StanModel(self.program, self.arguments | replacements, self.name, self.seed, self._lifts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_source, (self.source, self.arguments, self.name, self.seed)
 
     def _lifter(self, variables: Mapping[str, Any]) -> Lifter:
         return Lifter(variables, self.stream, self._lifts)
@@ -113,6 +126,10 @@ class StanModel(Model):
             values = _finished(lifter, block)
         checks = [term.value for term in lifter.terms]
         return {part: after(node, checks) for name, value in values.items() for part, node in named_leaves(name, value)}
+
+
+def _from_source(source: str, data: Any, name: str, seed: int) -> StanModel:
+    return StanModel(checker.check(source), data, name, seed)
 
 
 @contextlib.contextmanager

@@ -67,11 +67,13 @@ class Lexer:
         self._including: list[Path] = []
         self._open: list[str] = []  # The brackets that are not yet closed.
         self._assigned = False  # Whether this statement is past the place for `<-`.
+        self.source = ""  # The text that was last read to its end, with each `#include` replaced by its file.
 
     def tokens(self, code: str, file: str) -> Iterator[Token]:
         code = code.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         lines = code.split("\n")
-        row = line_start = 0
+        row = line_start = copied = 0
+        source = ""
         for match in _TOKEN.finditer(code):
             kind = match.lastgroup or ""
             text = match[kind]
@@ -91,12 +93,14 @@ class Lexer:
                 yield from self._symbol(text, span)
             elif kind == "include":
                 yield from self._include(text.removeprefix("#include").strip(' \t"<>'), span)
+                source, copied = f"{source}{code[copied : match.start(kind)]}{self.source}\n", match.end()
             elif kind == "imaginary":
                 raise ModelError(f"'{text}' is valid Stan, but sumrule does not support {FEATURE_OF['complex']}.", span)
             elif kind == "stray":
                 raise ModelError(_STRAY.get(text, f"The character {text!r} has no meaning in Stan."), span)
             else:
                 yield Token(kind, text, span)
+        self.source = source + code[copied:]
 
     def _symbol(self, text: str, span: Span) -> tuple[Token, ...]:
         terminal = self._terminals[text]

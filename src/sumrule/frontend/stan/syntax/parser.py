@@ -22,7 +22,8 @@ def parse(code: str, file: str, include_paths: Sequence[Path]) -> Program:
     """The bare tree of a program."""
     from lark import UnexpectedToken
 
-    tokens = list(Lexer(_terminals(), include_paths).tokens(code, file))
+    lexer = Lexer(_terminals(), include_paths)
+    tokens = list(lexer.tokens(code, file))
     tokens.append(Token("$END", "", tokens[-1].span if tokens else Span(file, 1, text="")))
     parser: Any = _parser().parse_interactive("")  # Typed for Lark's own tokens, though it reads only `type`.
     for count, token in enumerate(tokens):
@@ -30,6 +31,7 @@ def parse(code: str, file: str, include_paths: Sequence[Path]) -> Program:
             program: Program = parser.feed_token(token)
         except UnexpectedToken:
             raise _explain(tokens[:count], token) from None
+    program.source = lexer.source
     return program
 
 
