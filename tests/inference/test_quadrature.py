@@ -174,6 +174,7 @@ def test_numpy_and_machine_code_agree(monkeypatch):
     model = checked()
     expected = [model.log_density(point)[0] for point in points[:8]]
     in_numpy = batches.BatchDensity(checked())(points)
-    monkeypatch.setattr(batches, "_WORTH_COMPILING", 200)
-    assert in_numpy == approx(batches.BatchDensity(checked())(points)) and in_numpy[:8] == approx(expected)
+    monkeypatch.setattr(batches, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(batches, "_WORTH_THREADS", 0)
+    assert in_numpy == approx(batches.BatchDensity(model, threads=3)(points)) and in_numpy[:8] == approx(expected)
     assert np.isinf(in_numpy).sum() == (points @ [0.1, 1] < 0).sum()

@@ -197,9 +197,13 @@ def scalar_op(function: Kernel[..., float] | CFunction, partials: Formula | None
         inputs = [graph.variable("x") for _ in range(arity)]
         return compile_function(inputs, [op(*inputs)])
 
+    calls = 0
+
     def on_arrays(*args: Any) -> Any:
+        nonlocal calls
         arrays = np.broadcast_arrays(*(np.asarray(arg, np.float64) for arg in args))
-        if isinstance(function, Kernel) and arrays[0].size < _WORTH_COMPILING:
+        calls += arrays[0].size
+        if isinstance(function, Kernel) and calls < _WORTH_COMPILING:
             with np.errstate(all="ignore"):
                 values = np.array([function(*row) for row in zip(*(x.flat for x in arrays), strict=True)], np.float64)
         else:

@@ -11,12 +11,14 @@ from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import evaluator
 from sumrule.compiler.kernel import Context, Floats, Record, kernel
-from sumrule.compiler.kernel.records import OUT_OF_MEMORY
 from sumrule.compiler.program import Workspace, compiled
 from sumrule.errors import SumruleError
+from sumrule.inference.scheduling import run_all, usable_cores
 from sumrule.models import Model
 
-_WORTH_COMPILING = 2e7  # Operations: NumPy does so many in the time that compiling takes.
+_WORTH_COMPILING = 1.5e7  # Operations: NumPy does so many in the time that compiling takes.
+_WORTH_THREADS = 10**7
+_A_TURN = 10**8  # Between turns, Python sees Ctrl-C.
 _ELEMENTS_AT_ONCE = 2**16  # Of the largest array, so that it stays in the cache.
 
 
@@ -43,17 +45,19 @@ def _evaluate(batch: _Batch, start: int, count: int, points: Floats, heights: Fl
 class BatchDensity:
     """Maps (point, coordinate) to each point's log density, which is -inf where a check rejects the point.
 
-    It runs in NumPy until that has cost as much as compiling would. NaN and +inf are passed on.
+    It runs in NumPy unless the points that are ``expected``, or those so far, cost more that way than compiling does.
+    NaN and +inf are passed on.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, expected: int = 0, threads: int | None = None) -> None:
         self.model, self.cost, self.evaluations = model, operations([model.total]), 0
+        self.expected, self.threads, self._shares = expected, threads or usable_cores(), list[_Share]()
         self._nodes = [node for node in graph.walk([model.total], lambda node: bool(node.free)) if node.free]
         self._in_numpy = all(native.suits_numpy(node) and not _is_needed_check(node) for node in self._nodes)
 
     def __call__(self, points: Array) -> Array:
         self.evaluations += len(points)
-        if self._in_numpy and self.evaluations * self.cost < _WORTH_COMPILING:
+        if self._in_numpy and max(self.evaluations, self.expected) * self.cost < _WORTH_COMPILING:
             try:
                 return self._with_numpy(points)
             except (SumruleError, np.linalg.LinAlgError):  # A procedure objects to some point, and does not say which.
@@ -83,22 +87,43 @@ class BatchDensity:
         return heights
 
     @functools.cached_property
-    def _compiled(self) -> tuple[native.Density, Workspace, _Batch]:
-        density = native.Density(self.model.q, self.model.total, with_gradient=False)
-        workspace, dim = Workspace(density.program), self.model.dim
-        batch = _Batch(density=density.program, context=workspace.context, dim=dim, unused=np.empty(dim))
-        return density, workspace, batch
+    def _density(self) -> native.Density:
+        return native.Density(self.model.q, self.model.total, with_gradient=False)
 
     def _natively(self, points: Array) -> Array:
-        (density, workspace, batch), heights, done = self._compiled, np.empty(len(points)), 0
-        while done < len(points):
-            until = min(done + 1 + int(_WORTH_COMPILING) // (self.cost + 1), len(points))  # Python then sees Ctrl-C.
-            done = compiled(_evaluate).run(batch, done, until, points, heights, workspace=workspace)
-            if workspace.context.status == OUT_OF_MEMORY:
-                workspace.grow()
-            elif workspace.context.status:
-                raise density.broken_rule(points[done]) or SumruleError("The run was stopped.")
+        heights, count = np.empty(len(points)), self.threads if len(points) * self.cost > _WORTH_THREADS else 1
+        self._shares += [_Share(self._density, self.cost) for _ in range(count - len(self._shares))]
+        for share, *parts in zip(self._shares, *(np.array_split(x, count) for x in (points, heights)), strict=False):
+            share.begin(*parts)
+        if count > 1:
+            run_all(self._shares, count, lambda: None)
+        while count == 1 and self._shares[0].take_turn():
+            pass
         return heights
+
+
+class _Share:
+    """One thread's part of a batch."""
+
+    def __init__(self, density: native.Density, cost: int) -> None:
+        self.density, self.workspace, self.turn = density, Workspace(density.program), 1 + _A_TURN // (cost + 1)
+        self.context, self._program = self.workspace.context, compiled(_evaluate)
+        self.batch = _Batch(
+            density=density.program, context=self.context, dim=density.dim, unused=np.empty(density.dim)
+        )
+
+    def begin(self, points: Array, heights: Array) -> None:
+        self.points, self.heights, self.done, self.context.stop = points, heights, 0, False
+
+    def take_turn(self) -> bool:
+        until, arrays = min(self.done + self.turn, len(self.points)), (self.points, self.heights)
+        self.done = self._program.run(self.batch, self.done, until, *arrays, workspace=self.workspace)
+        if self.context.status and not self.context.stop:
+            raise self.density.broken_rule(self.points[self.done]) or SumruleError("The run was stopped.")
+        return self.done < len(self.points) and not self.context.stop
+
+    def stop(self) -> None:
+        self.context.stop = True
 
 
 def _is_needed_check(node: Node) -> bool:

@@ -6,6 +6,7 @@ of exactly one statement, in some order in which no prior reads a later paramete
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,17 +39,35 @@ def log_prior_mass(model: Model) -> float:
         return 0.0
     terms = Problem.of(model).terms
     priors = {site: [term for term in terms if _is_about(term, site)] for site in bare}
-    likelihood = [term for term in terms if not any(term in own for own in priors.values())]
+    likelihood = [_settled(term) for term in terms if not any(term in own for own in priors.values())]
     _require_likelihood(likelihood)
-    total = sum(_log_mass(site, own) for site, own in priors.items())
+    masses = [_log_mass(site, own) for site, own in priors.items()]
     _require_order(priors)
-    constants = [term for term in likelihood if not term.density.free and term.statement is None]
-    if total and constants:
-        # They may be a truncation that was normalised by hand, and nothing else can be told from it.
-        if not math.isclose(sum(term.weighted.value.sum() for term in constants), -total, rel_tol=1e-9):
-            raise _refusal("a constant is added that may or may not normalise a bounded prior", constants[0].span)
-        return 0.0
-    return total
+    return _uncorrected(masses, [term for term in likelihood if not term.density.free])
+
+
+def _settled(term: Term) -> Term:
+    """Without tests that the declared bounds decide, such as the one that a truncation makes."""
+    tests = [node for node in graph.walk([term.density], lambda node: bool(node.free)) if graph.is_op(node, ops.less)]
+    idle = [test for test in tests if test.free and graph.bounds(test.args[0])[0] >= graph.bounds(test.args[1])[1]]
+    (density,) = graph.substitute([term.density], {test: graph.broadcast_to(False, test.shape) for test in idle})
+    return replace(term, density=density)
+
+
+def _uncorrected(masses: Sequence[float], constants: Sequence[Term]) -> float:
+    """The sum of the log masses, less those that a constant in the program already makes up for."""
+    left, unexplained = [mass for mass in masses if mass], []
+    for term in constants:
+        value = float(term.weighted.value.sum())
+        if matches := [mass for mass in left if math.isclose(value, -mass, rel_tol=1e-9)]:
+            left.remove(matches[0])
+        elif value:
+            unexplained.append((value, term.span))
+    if not left or not unexplained:
+        return sum(left)
+    if not math.isclose(sum(value for value, _ in unexplained), -sum(left), rel_tol=1e-9):
+        raise _refusal("a constant is added that may or may not normalise a bounded prior", unexplained[0][1])
+    return 0.0
 
 
 def _is_about(term: Term, site: Unknown) -> bool:
@@ -94,7 +113,18 @@ def _elements(site: Unknown, term: Term) -> tuple[Array, Array]:
     return positions, weights
 
 
+def _log_width(site: Unknown) -> float | None:
+    """Stan's implicit uniform prior is proper between two known bounds."""
+    limits = site.constraint
+    if not isinstance(limits, Interval) or limits.lower.free or limits.upper.free:
+        return None
+    width = float(np.log(graph.broadcast_to(limits.upper - limits.lower, site.value.shape).value).sum())
+    return width if math.isfinite(width) else None
+
+
 def _log_mass(site: Unknown, terms: Sequence[Term]) -> float:
+    if not terms and (width := _log_width(site)) is not None:
+        return width
     counts, total, families = np.zeros(site.value.size), 0.0, []
     for term in terms:
         (positions, weights), family = _elements(site, term), _family(term)

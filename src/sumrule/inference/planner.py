@@ -24,7 +24,8 @@ _MOST_COMPONENTS = 8
 _MOST_POINTS = 4 * 10**6
 _AS_NUTS = 60_000  # Points that cost about as much as a run of NUTS.
 _CHEAP = 2 * 10**8  # Operations that cost no more than setting up such a run.
-_COSTLY = 20_000  # Operations a point.
+_USUAL_POINTS = 2_600  # Times 2 for each dimension, the draws included.
+_COSTLY = 10**6  # Operations a point. A lattice in 3 dimensions then saves too little to risk that it fails.
 
 
 def plan(model: Model, method: str, rewrite: bool, failures: Sequence[Trial] = ()) -> Problem:
@@ -101,7 +102,7 @@ def components(problem: Problem) -> list[Model]:
     return models
 
 
-def integrate(problem: Problem, init: Init, forced: bool) -> list[Integral]:
+def integrate(problem: Problem, init: Init, forced: bool, threads: int | None) -> list[Integral]:
     """One integral for each independent component. Raises ``Unresolved`` if that fails, or if NUTS would be cheaper."""
     if problem.model.dim > _MOST_DIMENSIONS[forced] * _MOST_COMPONENTS and not forced:
         raise Unresolved(_too_many(problem.model.dim, forced))
@@ -110,7 +111,7 @@ def integrate(problem: Problem, init: Init, forced: bool) -> list[Integral]:
         raise Unresolved(_too_many(largest, forced))
     if len(parts) > _MOST_COMPONENTS and not forced:
         raise Unresolved(f"sampling {len(parts)} independent parts together costs less")
-    batches = [BatchDensity(part) for part in parts]
+    batches = [BatchDensity(part, _USUAL_POINTS * 2**part.dim, threads) for part in parts]
     if not forced and any(batch.model.dim == 3 and batch.cost > _COSTLY for batch in batches):
         raise Unresolved("sampling costs less, with 3 dimensions and a costly density")
     starts = [values for values in (init if isinstance(init, Sequence) else [init]) if isinstance(values, Mapping)]

@@ -33,10 +33,9 @@ def _exact(problem: Problem, chains: int, draws: int, seed: int, **_: Any) -> Po
     return ComputedSource(problem, [], chains, draws, seed)
 
 
-def _integrated(
-    problem: Problem, forced: bool, chains: int, draws: int, seed: int, init: Any = None, **_: Any
-) -> PointSource:
-    return ComputedSource(problem, planner.integrate(problem, init, forced), chains, draws, seed)
+def _integrated(problem: Problem, forced: bool, chains: int, draws: int, seed: int, **options: Any) -> PointSource:
+    integrals = planner.integrate(problem, options.get("init"), forced, options.get("threads"))
+    return ComputedSource(problem, integrals, chains, draws, seed)
 
 
 def _quadrature(problem: Problem, **settings: Any) -> PointSource:
@@ -60,7 +59,7 @@ def _auto(problem: Problem, **settings: Any) -> PointSource:
 ROUTES = {
     "auto": Route(_auto, NUTS_OPTIONS),
     "exact": Route(_exact),
-    "quadrature": Route(_quadrature, ("init",)),
+    "quadrature": Route(_quadrature, ("init", "threads")),
     "nuts": Route(_nuts, NUTS_OPTIONS),
 }
 
