@@ -43,6 +43,7 @@ def _stan_model(path: Path, data: DataFile | None, include_paths: Sequence[Path]
     from sumrule.frontend.stan.data import Data
 
     program = checker.check(read_program(path), str(path), include_paths)
+    lowering.warn_of_integer_division(program)
     values = data and Data(data.path, program.data, data.read).values
     return lowering.StanModel(program, values, path.stem)
 

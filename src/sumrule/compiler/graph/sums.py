@@ -43,6 +43,8 @@ def _parts(node: Node) -> list[tuple[Node, int]]:
         return [(node.args[0], 1), (node.args[1], 1 if node.attr is ops.add else -1)]
     if is_op(node, ops.negative):
         return [(node.args[0], -1)]
+    if node.kind is Kind.SCATTER and node.attr:
+        return [(node.args[0], 1), (node.args[1], 1)]
     keeps_sum = node.kind in (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.CONCATENATE)
     return [(arg, 1) for arg in node.args] if keeps_sum or (node.kind is Kind.REDUCE and node.attr[0] is SUM) else []
 

@@ -37,9 +37,10 @@ def from_stan(
     if code is not None and not isinstance(code, str):
         raise ModelError(f"code= must be the text of a program, not {type(code).__name__}.")
     folders = [include_paths] if isinstance(include_paths, str | os.PathLike) else include_paths or ()
-    if path is None:
-        return lowering.StanModel(checker.check(code or "", include_paths=folders), data, seed=seed)
-    return lowering.StanModel(checker.check(read_program(path), str(path), folders), data, Path(path).stem, seed)
+    text, file = (code or "", "<stan>") if path is None else (read_program(path), str(path))
+    program = checker.check(text, file, folders)
+    lowering.warn_of_integer_division(program)
+    return lowering.StanModel(program, data, "model" if path is None else Path(path).stem, seed)
 
 
 def read_program(path: Location) -> str:

@@ -4,6 +4,6 @@
 the analysis in ``dataflow``; what it cannot lift, ``general`` writes as kernel code. ``program`` joins the blocks.
 """
 
-from sumrule.frontend.stan.lowering.program import StanModel
+from sumrule.frontend.stan.lowering.program import StanModel, warn_of_integer_division
 
-__all__ = ["StanModel"]
+__all__ = ["StanModel", "warn_of_integer_division"]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sumrule.frontend.stan import tree
+from sumrule.frontend.stan.types import INT
 
-LOOPS = (tree.For, tree.ForEach, tree.While)
 _REMEMBERED = 4096
 
 
@@ -15,6 +15,7 @@ class Effects(NamedTuple):
     assigned: frozenset[str] = frozenset()  # After their declarations.
     exits: frozenset[type] = frozenset()  # The kinds of jump that may leave the statement.
     calls: frozenset[tree.Function] = frozenset()
+    divisions: frozenset[tree.Call] = frozenset()  # Of two integers with `/`, which may surprise.
     # Of these words: draws, increments, reads_target, print, reject, fatal_error. Those of called functions apart.
     acts: frozenset[str] = frozenset()
 
@@ -53,7 +54,7 @@ def _of_loop(head: list[tree.Node], body: list[tree.Statement]) -> Effects:
 
 
 def _of_parts(parts: list[tree.Node]) -> Effects:
-    mentioned, calls, acts = set(), set(), set()
+    mentioned, calls, divisions, acts = set(), set(), set(), set()
     for node in (node for part in parts for node in tree.walk(part)):
         if isinstance(node, tree.Variable):
             mentioned.add(node.name)
@@ -64,13 +65,15 @@ def _of_parts(parts: list[tree.Node]) -> Effects:
                 acts.add("increments")
             elif node.name == "target":
                 acts.add("reads_target")
+            elif node.notation == "/" and node.type == INT:
+                divisions.add(node)
         elif isinstance(node, tree.UserCall | tree.FunctionReference):
             calls.add(node.function)
         elif isinstance(node, tree.Increment | tree.Tilde):
             acts.add("increments")
         elif isinstance(node, tree.Message):
             acts.add(node.kind)
-    return Effects(frozenset(mentioned), calls=frozenset(calls), acts=frozenset(acts))
+    return Effects(frozenset(mentioned), calls=frozenset(calls), divisions=frozenset(divisions), acts=frozenset(acts))
 
 
 def _roots(target: tree.Expression) -> list[str]:

@@ -6,136 +6,38 @@ A statement that cannot be lifted takes the general path, alone.
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sumrule.compiler import graph, ops
-from sumrule.compiler.graph import Array, Dim, Kind, Node, RaggedError
-from sumrule.compiler.graph.payloads import SUM
-from sumrule.errors import ModelError, Span, SumruleError
+from sumrule.compiler.graph import Node, RaggedError
+from sumrule.errors import ModelError, SumruleError
 from sumrule.frontend.stan import tree, types
 from sumrule.frontend.stan.library.registry import each_leaf
-from sumrule.frontend.stan.lowering import messages
 from sumrule.frontend.stan.lowering.accesses import Cell
-from sumrule.frontend.stan.lowering.dataflow import Dataflow
 from sumrule.frontend.stan.lowering.domains import Domain, UnliftableError
 from sumrule.frontend.stan.lowering.effects import acts, effects
 from sumrule.frontend.stan.lowering.general import run_opaque
-from sumrule.frontend.stan.lowering.guards import guarded
-from sumrule.frontend.stan.lowering.interpreter import Arm, Interpreter
-from sumrule.frontend.stan.lowering.selection import Selector
-from sumrule.frontend.stan.lowering.values import UNSET, after, leaves, regrouped, scalar_of
+from sumrule.frontend.stan.lowering.interpreter import Arm
+from sumrule.frontend.stan.lowering.ragged import UnevenError
+from sumrule.frontend.stan.lowering.tracing import CHECK, Term, Tracer
+from sumrule.frontend.stan.lowering.values import UNSET, after, leaves, scalar_of
 
-CHECK = "a check"  # The name of a term that is zero, and is there to reject or to print.
 _FEW_TRIPS = 8  # A loop this short is unrolled if it cannot be lifted.
 _MOST_REPEATS = 200  # Of unrolled trips, recursive calls and copied statements, in one outermost statement.
 _DEEPEST_CALL = 24
 _LARGEST_OPERAND = 64  # Of general code inside a lifted loop, where each row gets its own copy.
 
 
-class Term(NamedTuple):
-    """Something that is added to the target."""
-
-    name: str
-    value: Node
-    span: Span | None
-    domain: Domain
-
-
-class Lifter(Interpreter):
+class Lifter(Tracer):
     def __init__(self, variables: Mapping[str, Any], stream: Node, lifts: bool = True) -> None:
-        super().__init__(variables)
-        self.terms: list[Term] = []
+        super().__init__(variables, stream)
         self.lifts = lifts  # If not, every statement but a declaration takes the general path.
-        self._flow = Dataflow()
-        self._domain = Domain(stream)
-        self._guard: Node | None = None  # The conditions on unknowns under which the statement at hand runs.
         self._guesses = 0  # How many branches on unknowns have been entered.
         self._unrolls = False
         self._repeats = 0
         self._calls: list[tree.Function] = []
-
-    @property
-    def stream(self) -> Node:
-        return self._domain.stream
-
-    @property
-    def _in_loop(self) -> bool:
-        return self._domain.parent is not None
-
-    @contextlib.contextmanager
-    def _with(self, **values: Any) -> Iterator[None]:
-        saved = {name: getattr(self, name) for name in values}
-        vars(self).update(values)
-        try:
-            yield
-        finally:
-            vars(self).update(saved)
-
-    def _cells(self, names: Iterable[str]) -> list[Cell]:
-        holders = (leaf for name in sorted(names) for leaf in leaves(self.variables.get(name, ())))
-        return [holder for holder in holders if isinstance(holder, Cell)]
-
-    # Variables and effects
-
-    def new_variable(self, name: str, value: Node) -> Cell:
-        cell = Cell(graph.broadcast_to(UNSET[value.type], value.shape), self._domain, self._guard)
-        self.store(cell, (), value)
-        return cell
-
-    def load(self, cell: Cell, selectors: Sequence[Selector]) -> Node:
-        return self._flow.read(cell, selectors, self._domain)
-
-    def store(self, cell: Cell, selectors: Sequence[Selector], value: Node) -> None:
-        self._require_static([value, cell.initial])
-        if self._guard is not None and self._guard is not cell.guard:
-            value = _chosen(self._guard, value, self.load(cell, selectors))
-        self._flow.write(cell, selectors, value, self._domain)
-
-    def _require_static(self, nodes: Iterable[Node]) -> None:
-        if (self._in_loop or self._guard is not None) and not all(graph.is_static(node.shape) for node in nodes):
-            raise UnliftableError
-
-    def length(self, count: Node) -> Dim:
-        known = self._flow.known(count, self._domain) if count.free else None
-        return graph.as_dim(count) if known is None or known.min() != known.max() else int(known.max())
-
-    def checked(self, compute: Arm) -> Any:
-        if self._guard is None and not self._in_loop:
-            return compute()
-        start = graph.variable("start").serial
-        result = compute()
-        nodes = [] if result is None else leaves(result)
-        self._require_static(nodes)
-        if self._guard is None or result is None:
-            return result
-        waived = guarded(
-            nodes, self._guard, lambda n: n.serial > start, lambda n: self._flow.is_data([n], self._domain)
-        )
-        return regrouped(result, iter(waived))
-
-    def increment(self, name: str, value: Node) -> None:
-        while value.kind is Kind.REDUCE and value.attr[0] is SUM and graph.is_static(value.args[0].shape):
-            value = value.args[0]
-        value = graph.cast(value if graph.is_static(value.shape) else graph.total(value), ops.FLOAT)
-        value = value if self._guard is None else ops.where(self._guard, value, 0.0)
-        self.terms.append(Term(name, value, graph.current_span(), self._domain))
-
-    def target(self) -> Node:
-        if self._in_loop:
-            raise UnliftableError
-        return graph.grand_total(term.value for term in self.terms)
-
-    def message(self, statement: tree.Message, parts: list[Any]) -> None:
-        if statement.kind == "print":
-            if self._in_loop or self._guard is not None or messages.unknown_leaves(parts):
-                raise UnliftableError
-            print(messages.text(parts, str))
-            return
-        rule, details = messages.rejection(parts, statement.span, fatal=statement.kind == "fatal_error")
-        check = graph.require(0.0, False if self._guard is None else ~self._guard, rule, *details)
-        self.terms.append(Term(CHECK, check, statement.span, self._domain))
 
     # Statements
 
@@ -158,19 +60,29 @@ class Lifter(Interpreter):
                 statement = _initialisation(statement)
             self._opaque([statement], self.variables)
 
-    @contextlib.contextmanager
-    def _attempt(self) -> Iterator[None]:
-        """Undo the work inside if it cannot be lifted, or if it fails where the program might not have gone."""
-        cells = [(cell, vars(cell).copy()) for cell in self._cells(self.variables)]
-        count, guesses = len(self.terms), self._guesses
-        try:
-            yield
-        except (UnliftableError, RaggedError, SumruleError) as error:
-            if isinstance(error, SumruleError) and self._guesses == guesses:
-                raise
+    def _checkpoint(self) -> Callable[[], None]:
+        """A function that undoes all that is done after this."""
+        cells, count = [(cell, vars(cell).copy()) for cell in self._cells(self.variables)], len(self.terms)
+
+        def undo() -> None:
             del self.terms[count:]
             for cell, state in cells:
                 vars(cell).update(state)
+
+        return undo
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """Undo the work inside if it cannot be lifted, or if it fails where the program might not have gone."""
+        undo, guesses = self._checkpoint(), self._guesses
+        try:
+            yield
+        except (UnliftableError, RaggedError):
+            undo()
+        except SumruleError:
+            if self._guesses == guesses:
+                raise
+            undo()
 
     def _lift(self, statement: tree.Statement) -> None:
         match statement:
@@ -279,27 +191,6 @@ class Lifter(Interpreter):
 
     # Loops
 
-    @contextlib.contextmanager
-    def _inside(self, counts: Array, assigned: Sequence[Cell], reads: Sequence[Node] = ()) -> Iterator[Domain]:
-        holders = leaves(tuple(self.variables.values()))
-        cells = {holder: holder.current for holder in holders if isinstance(holder, Cell)}
-        inherited = [*cells.values(), *holders, *reads, self._guard]
-        domain = self._domain.nested(counts, (node for node in inherited if isinstance(node, Node)))
-        self._require_static_cells(assigned)
-        for cell in assigned:
-            cell.current = cells[cell] = None
-        try:
-            with self._with(_domain=domain):
-                yield domain
-        finally:
-            domain.is_open = False
-            for cell, current in cells.items():  # What was read inside means nothing outside.
-                cell.current = current
-
-    def _require_static_cells(self, cells: Iterable[Cell]) -> None:
-        if not all(graph.is_static(cell.shape) for cell in cells):
-            raise UnliftableError
-
     def _for(self, loop: tree.For | tree.ForEach) -> None:
         count, item, reads = self.iteration(loop)
         counts, does = self._flow.known(count, self._domain), effects(loop.body)
@@ -315,7 +206,7 @@ class Lifter(Interpreter):
         with self._inside(np.asarray(counts), assigned, reads) as domain:
             for cell in assigned:
                 cell.loop = cell.loop if cell.loop and cell.loop.is_open else domain
-            self._block(loop.body, {loop.variable: item(domain.step)})
+            self._body(loop.body, {loop.variable: item(domain.step)}, assigned)
         if not self._in_loop:
             for cell in assigned:
                 self._flow.settle(cell)
@@ -323,6 +214,21 @@ class Lifter(Interpreter):
                 Term(name, self._flow.stack(value, rows), span, self._domain)
                 for name, value, span, rows in self.terms[first_term:]
             ]
+
+    def _body(self, body: Sequence[tree.Statement], own: Mapping[str, Any], assigned: Sequence[Cell]) -> None:
+        undo = self._checkpoint()
+        try:
+            self._block(body, own)
+            return
+        except UnevenError as uneven:
+            groups = uneven.groups(self._domain)
+        undo()
+        if len(groups) == 1:
+            raise UnliftableError
+        for group in groups:
+            self._repeat()
+            with self._inside(group.astype(int), assigned):
+                self._body(body, own, assigned)
 
     # Functions
 
@@ -365,10 +271,3 @@ def _require_alike(first: Any, second: Any) -> None:
     shapes = [[leaf.shape for leaf in leaves(value)] for value in (first, second)]
     if shapes[0] != shapes[1] or not all(map(graph.is_static, shapes[0])):
         raise UnliftableError
-
-
-def _chosen(guard: Node, new: Node, old: Node) -> Node:
-    """``where(guard, new, old)``. After both arms of a branch have assigned, the value before them is gone."""
-    if graph.is_op(old, ops.where) and graph.is_op(guard, ops.logical_not) and guard.args[0] is old.args[0]:
-        return graph.as_node(ops.where(old.args[0], old.args[1], new))
-    return graph.as_node(ops.where(guard, new, old))

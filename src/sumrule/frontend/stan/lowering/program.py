@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,16 +11,17 @@ import numpy as np
 
 from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Kind, Node
-from sumrule.errors import DataError, ModelError, did_you_mean
+from sumrule.errors import DataError, ModelError, SumruleWarning, did_you_mean
 from sumrule.frontend.stan import checker, tree
 from sumrule.frontend.stan.data import Data
 from sumrule.frontend.stan.library import constraints
 from sumrule.frontend.stan.library.constraints import Declared
 from sumrule.frontend.stan.library.registry import each_leaf
 from sumrule.frontend.stan.lowering.domains import UnliftableError
-from sumrule.frontend.stan.lowering.effects import acts
+from sumrule.frontend.stan.lowering.effects import acts, effects
 from sumrule.frontend.stan.lowering.guards import check_alone
-from sumrule.frontend.stan.lowering.lifting import CHECK, Lifter
+from sumrule.frontend.stan.lowering.lifting import Lifter
+from sumrule.frontend.stan.lowering.tracing import CHECK
 from sumrule.frontend.stan.lowering.values import after, leaf_types, leaves, named_leaves, unset
 from sumrule.models import Factor, Model, Tracked, Unknown
 from sumrule.models.sites import Site
@@ -145,6 +147,20 @@ def _room_to_lower() -> Iterator[None]:
         raise ModelError("The program's functions call each other without end.", hint=hint) from None
     finally:
         sys.setrecursionlimit(limit)
+
+
+def warn_of_integer_division(program: tree.Program) -> None:
+    statements = [statement for function in program.functions for statement in function.body]
+    statements += [*program.data, *program.transformed_data, *program.parameters, *program.transformed_parameters]
+    statements += [*program.model, *program.generated_quantities]
+    if spans := sorted(call.span for call in effects(statements).divisions):
+        others = f" So do {len(spans) - 1} more." if spans[1:] else ""
+        warnings.warn(
+            f"This division of two integers rounds towards zero.{others}\n{spans[0]}\n"
+            "If that is meant, write %/%. If not, make one of them real, as in 1.0 / n.",
+            SumruleWarning,
+            stacklevel=3,
+        )
 
 
 def _declarations(block: Sequence[tree.Statement]) -> list[tree.Declaration]:
