@@ -14,7 +14,7 @@ from stan.lowering_cases import DATA, computed, kinds, lowered
 import sumrule as sr
 from sumrule.compiler import graph
 from sumrule.models import Factor
-from sumrule.rewrites.terms import Term, split
+from sumrule.models.terms import Term, split
 
 Y = np.array(DATA["y"])
 Q = np.linspace(0.6, -0.7, 14)
@@ -198,7 +198,7 @@ def test_files_includes_and_other_data(tmp_path):
     (tmp_path / "data.json").write_text(json.dumps({"N": 1, "y": [0.5], "t": [{"1": 1, "2": 2.0}]}))
     model = sr.from_stan(tmp_path / "mean.stan", data=tmp_path / "data.json")
     assert model.log_density([0.0])[0] == pytest.approx(stats.norm.logpdf([0, 0.5], 0, [1, 2]).sum())
-    assert model.with_data(N=0, y=[]).log_density([0.0])[0] == pytest.approx(stats.norm.logpdf(0))
+    assert model.rebound(N=0, y=[]).log_density([0.0])[0] == pytest.approx(stats.norm.logpdf(0))
     with pytest.raises(sr.ModelError, match="code="):
         sr.from_stan("model { }")
     with pytest.raises(sr.ModelError, match="Cannot read"):

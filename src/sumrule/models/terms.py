@@ -119,6 +119,9 @@ def summands(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
         case Kind.CONCATENATE:
             ends = np.cumsum([arg.shape[node.attr] for arg in node.args[:-1]])
             return list(zip(node.args, np.split(weights, ends, node.attr), strict=True))
+        case Kind.SCATTER if node.attr and not any(index.free for index in node.args[2:]):
+            places = tuple(index.value for index in node.args[2:])
+            return [(first, weight), (node.args[1], weights[places] if weight.ndim else weight)]
         case Kind.GATHER if not any(index.free for index in node.args[1:]):
             picked = np.zeros(shape)
             np.add.at(picked, tuple(index.value for index in node.args[1:]), weights)

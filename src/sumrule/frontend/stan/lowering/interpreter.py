@@ -309,8 +309,8 @@ def name_of(expression: tree.Expression) -> str:
             return expression.name
         case tree.Indexed() | tree.TupleItem() | tree.Promote():
             return name_of(expression.value)
-        case tree.Call(arguments=[only]):
-            return name_of(only)
+        case tree.Call(arguments=[first, *others]) if all(other.type == types.INT for other in others):
+            return name_of(first)
     return ""
 
 
