@@ -82,6 +82,11 @@ def non_centred_schools():
 
 
 @case(2)
+def non_centred_with_a_modelled_prior():
+    observe(scale("tau") * (X @ normal("z", 0, scale("omega"), 3)), 1.5)
+
+
+@case(2)
 def random_intercepts():
     a = normal("a", normal("mu"), scale("tau"), 22)
     observe(a[GROUP] + X @ normal("b", shape=3), scale("sigma"), np.where(np.arange(N) % 7, Y, np.nan))
@@ -218,6 +223,51 @@ def known_precision_matrix():
 def missing_predictor():
     x = sr.sample("x", sr.Normal(normal("mu"), 1), observed=np.where(np.arange(N) % 9, X[:, 0], np.nan))
     observe(normal("a") + normal("b") * x, scale("sigma"))
+
+
+@sr.model
+def many_groups():
+    group = np.arange(600) % 150
+    observe(normal("a", normal("mu"), scale("tau"), 150)[group], scale("sigma"), np.tile(Y, 5))
+
+
+@sr.model
+def many_unfolded_groups():
+    noise = scale("sigma") + np.linspace(0, 1, 600)
+    observe(normal("a", normal("mu"), scale("tau"), 100)[np.arange(600) % 100], noise, np.tile(Y, 5))
+
+
+LARGE = {"many_groups": many_groups, "many_unfolded_groups": many_unfolded_groups}
+
+
+@sr.model
+def composed(seed):
+    """Effects of random kinds on ragged groups, with weights, gaps and one of several kinds of noise."""
+    rng = np.random.default_rng(seed)
+    count = int(rng.choice([12, 60, 200]))
+    mean = normal("intercept", 1, 3)
+    for k in range(rng.integers(1, 4)):
+        levels = int(rng.choice([1, 3, 9, 25]))
+        group = rng.choice(levels, count, p=rng.dirichlet(np.full(levels, 0.7)))
+        spread = [2.0, rng.uniform(1, 2, levels), None][rng.integers(3)]
+        spread = scale(f"tau{k}") if spread is None else spread
+        match rng.integers(4):
+            case 0:
+                effect = normal(f"u{k}", normal(f"mu{k}"), spread, levels)
+            case 1:
+                effect = spread * normal(f"u{k}", shape=levels)
+            case 2:
+                effect = np.cumsum(spread * normal(f"u{k}", shape=levels))
+            case 3:
+                effect = normal(f"u{k}", normal(f"v{k}", shape=3)[rng.integers(0, 3, levels)], spread)
+        mean = mean + effect[group] * [1.0, rng.normal(size=count), rng.integers(0, 2, count)][rng.integers(3)]
+    noise = [1.0, None, 3][rng.integers(3)]
+    noise = noise if noise == 1.0 else scale("sigma") if noise is None else scale("sigma", 3)[rng.integers(0, 3, count)]
+    y, likelihood = rng.normal(0, 2, count), sr.Normal(mean, noise * [1.0, rng.uniform(1, 2, count)][rng.integers(2)])
+    if rng.integers(2):
+        sr.add_log_density("y", rng.choice([0, 0.3, 1, 2], count) * likelihood.logpdf(y))
+    else:
+        sr.sample("y", likelihood, observed=np.where(rng.random(count) < 0.1, np.nan, y))
 
 
 def reduced(model):

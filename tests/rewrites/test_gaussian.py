@@ -1,8 +1,25 @@
 import numpy as np
 import pytest
-from rewrites.gaussian_cases import CASES, X, Y, closed_form, reduced, some_elements, some_point, total
+from rewrites.gaussian_cases import (
+    CASES,
+    LARGE,
+    X,
+    Y,
+    closed_form,
+    composed,
+    normal,
+    observe,
+    reduced,
+    scale,
+    some_elements,
+    some_point,
+    total,
+)
+from rewrites.gaussian_programs import PROGRAMS, stan_model
 
+import sumrule as sr
 from sumrule.compiler import graph, native
+from sumrule.compiler.graph.cost import operations
 
 
 def check_against_closed_form(model, problem, seed=0):
@@ -32,18 +49,59 @@ def test_a_block_agrees_with_the_dense_closed_form(name):
     check_against_closed_form(model, problem)
 
 
-@pytest.mark.parametrize(
-    "name", ["heavy_tailed_intercept", "centred_schools", "correlated_slopes", "nested", "local_trend"]
-)
+@pytest.mark.parametrize("name", ["heavy_tailed_intercept", "correlated_slopes", "local_trend", *LARGE])
 def test_machine_code_has_the_same_value_and_its_gradient(name):
-    problem = reduced(CASES[name][0]())
-    model = problem.model
+    model = reduced(LARGE[name]() if name in LARGE else CASES[name][0]()).model
     q = np.random.default_rng(1).normal(0, 0.5, model.dim)
     value, gradient = model.log_density(q)
     (position,) = model.total.free
     assert value == pytest.approx(graph.evaluate([model.total], {position: q})[0], rel=1e-12)
     slopes = [(model.log_density(q + h)[0] - model.log_density(q - h)[0]) / 2e-5 for h in 1e-5 * np.eye(model.dim)]
     np.testing.assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_stan_program_agrees_with_the_dense_closed_form(name):
+    model, dimension = stan_model(name)
+    problem = reduced(model)
+    assert problem.model.dim == dimension
+    check_against_closed_form(model, problem)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_randomly_composed_model_agrees_with_the_dense_closed_form(seed):
+    problem = reduced(model := composed(seed))
+    assert all(site.constraint.limits()[0] == 0 for site in problem.unknowns)
+    check_against_closed_form(model, problem, seed)
+
+
+def test_on_against_off():
+    model = CASES["non_centred_slopes"][0]()
+    on, off = (sr.infer(model, seed=1, progress=False, rewrite=rewrite) for rewrite in (True, False))
+    assert "given tau_a, tau_b and sigma, the log density is quadratic in these 42 values" in on.explain()
+    for name in ("mu_b", "a", "tau_a", "sigma"):
+        a, b = on.draws(name), off.draws(name)
+        error = np.hypot(*(x.reshape(40, 100, -1).mean(1).std(0) / np.sqrt(40) for x in (a, b)))
+        assert (abs(a.mean((0, 1)) - b.mean((0, 1))) < 5 * error).all()
+
+
+def test_with_nothing_else_unknown_the_answer_is_exact():
+    post = sr.infer(sr.model(lambda: observe(normal("m"), 1, [1, np.nan, 3]))())
+    assert post.method == "exact"
+    assert (post["m"].mean(), post["m"].sd()) == pytest.approx((4 / 3, 3**-0.5), rel=1e-12)
+    assert "Normal(1.33333, 0.57735)" in post.explain()
+
+
+def test_the_work_is_linear_in_the_groups():
+    def work(groups):
+        rng = np.random.default_rng(0)
+        group, y = rng.integers(0, groups, 10 * groups), rng.normal(size=10 * groups)
+        model = sr.model(lambda: observe(normal("a", normal("mu"), scale("tau"), groups)[group], scale("sigma"), y))
+        remaining = reduced(model()).model
+        assert remaining.dim == 2
+        return operations([remaining.total])
+
+    assert work(5000) < 11 * work(500)
 
 
 def test_the_elements_that_qualify_are_integrated_out():

@@ -13,6 +13,7 @@ from sumrule.distributions.constraints import Interval
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.gaussian import ordering
+from sumrule.rewrites.gaussian.centred import Rescaled, centred
 from sumrule.rewrites.gaussian.elements import in_parts
 from sumrule.rewrites.gaussian.identification import listed, refuse_flat_directions
 from sumrule.rewrites.gaussian.pencil import Pencil
@@ -165,11 +166,12 @@ def _solution(problem: Problem, system: System) -> Solution | None:
         return None
     if not all(np.isfinite(entries.values).all() for band in bands for entries in band.entries):
         return None
-    pieces = standardised(bands)
-    if pieces and Pencil.suits(bands, system.size):
+    simpler, multiplier = centred(system, bands)
+    if Pencil.suits(simpler, system.size):
         refuse_flat_directions(system, problem.original.origin)
-        if pencil := Pencil.of(bands, system.size):
-            return pencil
+        if pencil := Pencil.of(simpler, system.size):
+            return Rescaled(pencil, multiplier) if multiplier.free else pencil
+    pieces = standardised(bands)
     plan = ordering.plan(pieces, system.size, _budget(problem, system)) if pieces else None
     if plan or not pieces:
         refuse_flat_directions(system, problem.original.origin)

@@ -6,6 +6,7 @@ lone front they run along the rows.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,19 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node, Procedure
-from sumrule.compiler.kernel import Builder, Floats, Value, kernel, lanes
+from sumrule.compiler.kernel import Buffer, Builder, Floats, Function, Value, kernel, lanes
 from sumrule.compiler.lowering import Stored
 
 _LEAST_SQUARE = 1e-290  # A shorter column counts as 0: its squares have lost digits to underflow.
+_MOST_UNROLLED, _FEWEST_UNROLLED = 130, 64  # Products in a front, and fronts.
+
+
+def _length(squares: Any) -> Any:
+    return ops.where(squares < _LEAST_SQUARE, 0.0, ops.sqrt(squares))
+
+
+def _inverse(length: Any) -> Any:
+    return ops.where(ops.equal(length, 0.0), 0.0, 1.0 / length)
 
 
 @functools.cache
@@ -37,8 +47,8 @@ def _kernels(is_lone: bool) -> tuple[Any, Any]:
                 squares = 0.0
                 for i in each_row(r):
                     squares += ops.square(q[at(j, r, i, n, g)])
-                length = 0.0 if squares < _LEAST_SQUARE else ops.sqrt(squares)
-                inverse = 0.0 if squares < _LEAST_SQUARE else 1.0 / length
+                length = _length(squares)
+                inverse = _inverse(length)
                 upper[at(j, c, j, n, g)] = length
                 for i in each_row(r):
                     q[at(j, r, i, n, g)] = q[at(j, r, i, n, g)] * inverse
@@ -83,23 +93,69 @@ def _kernels(is_lone: bool) -> tuple[Any, Any]:
     return factor, reverse
 
 
+def _slots(builder: Builder, *shapes: tuple[int, int]) -> list[Stored]:
+    buffers = [builder.parameter(Buffer(ops.FLOAT)) for _ in shapes]
+    count = builder.parameter(ops.INT)
+    return [Stored(buffer, (*shape, count), ops.FLOAT) for buffer, shape in zip(buffers, shapes, strict=True)]
+
+
+def _loaded(array: Stored, front: Value) -> Array:
+    return np.array([[array.at(k, i, front) for i in range(array.shape[1])] for k in range(array.shape[0])], object)
+
+
+def _times(number: Value, column: Array) -> Array:
+    return np.array([number * x for x in column], object)
+
+
+@functools.cache
+def _unrolled(c: int, r: int, steps: int, pivots: int) -> tuple[Function, Function]:
+    """The same kernels for small fronts, which stay in registers."""
+    factor, reverse = Builder("fronts.factor", library=True), Builder("fronts.reverse", library=True)
+    a, result, upper = _slots(factor, (c, r), (c, r), (steps, c))
+    with factor.loop(a.shape[2], lanes=True) as g:
+        q, rows = _loaded(a, g), np.zeros((steps, c), object)
+        for j in range(steps):
+            rows[j, j] = _length(q[j] @ q[j])
+            q[j] = _times(_inverse(rows[j, j]), q[j])
+            for k in range(j + 1, c):
+                rows[j, k] = q[j] @ q[k]
+                q[k] -= _times(rows[j, k], q[j])
+        for array, values in ((result, q), (upper, rows)):
+            for at, value in np.ndenumerate(values):
+                array.store((*at, g), factor.value(value, ops.FLOAT))
+    result, upper, of_a, of_result, of_upper = _slots(reverse, (c, r), (steps, c), (c, r), (c, r), (steps, c))
+    with reverse.loop(result.shape[2], lanes=True) as g:
+        q, of_q = _loaded(result, g), _loaded(of_result, g)
+        for j, k in itertools.product(range(pivots, steps), range(pivots, c)):
+            of_q[k] += _times(of_upper.at(j, k, g), q[j])
+        for j in reversed(range(pivots)):
+            later = sum(_times(upper.at(j, k, g), of_q[k]) for k in range(j + 1, c))
+            of_q[j] = _times(of_upper.at(j, j, g), q[j]) - _times(1.0 / upper.at(j, j, g), later)
+        for at, value in np.ndenumerate(of_q):
+            of_a.accumulate((*at, g), value)
+    return factor.function, reverse.function
+
+
 @functools.cache
 def _procedure(pivots: int, steps: int, is_lone: bool) -> Procedure:
     def emit(builder: Builder, operands: Sequence[Stored], results: Sequence[Stored]) -> None:
-        factor, reverse = _kernels(is_lone)
+        c, r, n = operands[0].shape
+        is_small = c * r * steps <= _MOST_UNROLLED and n >= _FEWEST_UNROLLED
+        factor, reverse = _unrolled(c, r, steps, pivots) if is_small else _kernels(is_lone)
 
         def backward(args: list[Value], shadows: list[Any]) -> None:
-            builder.call(reverse, [*args[1:3], *shadows[:3], *args[3:], pivots])
+            builder.call(reverse, [*args[1:3], *shadows[:3], *args[3:], *([] if is_small else [pivots])])
 
-        builder.call(factor, [*(x.buffer for x in (*operands, *results)), *operands[0].shape, steps], (1, 2), backward)
+        lengths = [n] if is_small else [c, r, n, steps]
+        builder.call(factor, [*(x.buffer for x in (*operands, *results)), *lengths], (1, 2), backward)
 
     def numpy(a: Array) -> tuple[Array, Array]:
         q, upper = np.array(a), np.zeros((*a.shape[:-3], steps, a.shape[-3], a.shape[-1]))
         for j in range(steps):
             column, later = q[..., j : j + 1, :, :], q[..., j + 1 :, :, :]
             squares = np.einsum("...krg,...krg->...kg", column, column)
-            upper[..., j, j : j + 1, :] = length = np.where(squares < _LEAST_SQUARE, 0.0, np.sqrt(squares))
-            column *= np.where(squares < _LEAST_SQUARE, 0.0, 1.0 / length)[..., None, :]
+            upper[..., j, j : j + 1, :] = length = _length(squares)
+            column *= _inverse(length)[..., None, :]
             upper[..., j, j + 1 :, :] = along = np.einsum("...rg,...krg->...kg", column[..., 0, :, :], later)
             later -= along[..., None, :] * column
         return q, upper

@@ -76,7 +76,7 @@ def _error(system: System, direction: Array, origin: int) -> InferenceError:
     moves = []
     for element, site in list(zip(elements, owners, strict=True))[:_MOST_SHOWN]:
         index = np.unravel_index(element - starts[site.variable], site.variable.shape)
-        step = f"{direction[element]:.4g} c".replace("1 c", "c", abs(abs(direction[element]) - 1) < 5e-5)
+        step = {"1": "c", "-1": "-c"}.get(multiple := f"{direction[element]:.4g}", f"{multiple} c")
         moves.append(f"{step} to {element_name(site, [int(i) for i in index], origin)}")
     if len(elements) > _MOST_SHOWN:
         moves.append(f"so on for {len(elements) - _MOST_SHOWN:,} more")

@@ -46,7 +46,7 @@ class Batch(NamedTuple):
     @property
     def compresses(self) -> bool:
         """Is the rest of each front passed on as a triangle, because that has fewer rows?"""
-        return self.shape[1] > self.shape[0] - self.pivots
+        return self.shape[1] > 1.5 * (self.shape[0] - self.pivots)
 
 
 class Plan(NamedTuple):

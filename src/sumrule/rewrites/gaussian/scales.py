@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumrule.compiler import graph
-from sumrule.compiler.graph import Array, Node
+from sumrule.compiler import graph, ops
+from sumrule.compiler.graph import Array, Kind, Node
+from sumrule.compiler.math.elementary import exp, power
 from sumrule.distributions import Normal
 from sumrule.rewrites.affine import Expansion
 from sumrule.rewrites.affine.form import flat, positions
 from sumrule.rewrites.terms import Term
 
 ONE = graph.constant(1.0)
+_SMOOTH = {ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.sqrt, exp, power}
+_MOVES = {Kind.VARIABLE, Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.CONCATENATE}
 
 
 class Scale(NamedTuple):
@@ -38,6 +41,17 @@ class Scale(NamedTuple):
 
 def by_row(values: Any, shape: Any) -> Array:
     return np.broadcast_to(values, shape).reshape(-1)
+
+
+def is_almost_never_zero(factor: Node) -> bool:
+    """Is it a smooth function of continuous unknowns, with no 0 among its known numbers?"""
+
+    def suits(node: Node) -> bool:
+        if not node.free:
+            return node.type is not ops.FLOAT or bool(np.all(node.value))
+        return node.type is ops.FLOAT and (node.kind in _MOVES or node.attr in _SMOOTH)
+
+    return all(map(suits, graph.walk([factor], lambda node: bool(node.free))))
 
 
 def known(values: Any) -> Node:

@@ -13,19 +13,17 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.core import make
-from sumrule.compiler.math.elementary import exp, log, power
+from sumrule.compiler.math.elementary import log
 from sumrule.distributions.constraints import real
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.affine.form import flat
 from sumrule.rewrites.gaussian.identification import listed
-from sumrule.rewrites.gaussian.scales import ONE, known
+from sumrule.rewrites.gaussian.scales import ONE, is_almost_never_zero, known
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Term
 
 _SHORTEST = 8
-_SMOOTH = {ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.sqrt, exp, power}
-_MOVES = {Kind.VARIABLE, Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.CONCATENATE}
 
 
 class _Chain(NamedTuple):
@@ -99,15 +97,6 @@ def _of_scan(scan: Node, analysis: Analysis) -> _Chain | None:
     return _Chain(list(states.values()), [stacked(carry) for carry in states], picks)
 
 
-def _is_almost_never_zero(factor: Node) -> bool:
-    def suits(node: Node) -> bool:
-        if not node.free:
-            return node.type is not ops.FLOAT or bool(np.all(node.value))
-        return node.type is ops.FLOAT and (node.kind in _MOVES or node.attr in _SMOOTH)
-
-    return all(map(suits, graph.walk([factor], lambda node: bool(node.free))))
-
-
 def _changed(problem: Problem, chain: _Chain, driving: Sequence[Unknown]) -> Problem | None:
     """None unless each step has exactly one innovation, and each innovation one step."""
     states, steps = (graph.concatenate([graph.reshape(x, [-1]) for x in nodes]) for nodes in chain[:2])
@@ -115,7 +104,7 @@ def _changed(problem: Problem, chain: _Chain, driving: Sequence[Unknown]) -> Pro
     found = [(source, entries) for source, entries in form.entries() if len(entries.rows)]
     if not found or not _is_permutation([entries.rows for _, entries in found], steps.size):
         return None
-    if not all(entries.factor is None or _is_almost_never_zero(entries.factor) for _, entries in found):
+    if not all(entries.factor is None or is_almost_never_zero(entries.factor) for _, entries in found):
         return None
     innovations, jacobian = {}, []
     for site in driving:
