@@ -68,7 +68,7 @@ PROGRAMS = {
     "latent process": (
         2,
         "real<lower=0> rho; vector[12] f;",
-        "f ~ multi_normal_cholesky(rep_vector(0, 12), cholesky_decompose(add_diag(gp_exp_quad_cov(x, 1, rho), 0.01)));"
+        "f ~ multi_normal_cholesky(rep_vector(0, 12), cholesky_decompose(add_diag(gp_exp_quad_cov(at, 1, rho), 0.01)));"
         "y[1:12] ~ normal(f, sigma);",
     ),
     "missing predictors": (
@@ -82,9 +82,9 @@ PROGRAMS = {
 def stan_model(name):
     dimension, parameters, model = PROGRAMS[name]
     code = f"""
-    data {{ int N; matrix[N, 3] X; vector[N] y; array[N] int g, h; array[12] real x; }}
+    data {{ int N; matrix[N, 3] X; vector[N] y; array[N] int g, h; array[12] real at; }}
     parameters {{ real<lower=0> sigma; {parameters} }}
     model {{ {model} }}
     """
-    data = {"N": N, "X": X, "y": Y, "g": GROUP + 1, "h": OTHER + 1, "x": TIMES}
+    data = {"N": N, "X": X, "y": Y, "g": GROUP + 1, "h": OTHER + 1, "at": TIMES}
     return sr.from_stan(code=code, data=data), dimension

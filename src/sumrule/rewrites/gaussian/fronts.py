@@ -129,7 +129,7 @@ def _unrolled(c: int, r: int, steps: int, pivots: int) -> tuple[Function, Functi
         for j, k in itertools.product(range(pivots, steps), range(pivots, c)):
             of_q[k] += _times(of_upper.at(j, k, g), q[j])
         for j in reversed(range(pivots)):
-            later = sum(_times(upper.at(j, k, g), of_q[k]) for k in range(j + 1, c))
+            later: Any = sum(_times(upper.at(j, k, g), of_q[k]) for k in range(j + 1, c))
             of_q[j] = _times(of_upper.at(j, j, g), q[j]) - _times(1.0 / upper.at(j, j, g), later)
         for at, value in np.ndenumerate(of_q):
             of_a.accumulate((*at, g), value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Array, Kind, Node, is_op
+from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.math.elementary import log
 from sumrule.distributions import Flat, LogNormal, MultivariateNormal, Normal
 from sumrule.rewrites.affine import Affine, Analysis
@@ -103,10 +104,12 @@ def _squares(term: Term, analysis: Analysis) -> Iterator[Rows | Term]:
         numbers, factor, core = _peeled(node, analysis)
         if square := _square(core, analysis):
             more, inner, root = square
-            shape = graph.broadcast_shapes(node.shape, root.shape) if root.shape == core.shape else root.shape
-            if root.shape != core.shape and node.size != 1:
-                raise analysis.refusal(node)
-            multiple, precision = -2.0 * weight * numbers * more, outer * factor * inner
+            multiple, precision, shape = -2.0 * weight * numbers, outer * factor, node.shape
+            if core.kind is not Kind.ELEMENTWISE:  # One sum of squares, however many multiples of it are taken.
+                if precision.size != 1:
+                    raise analysis.refusal(node)
+                multiple, precision, shape = by_row(multiple, shape).sum(), graph.reshape(precision, ()), root.shape
+            multiple, precision = multiple * more, precision * inner
             if not ((multiple >= 0) & np.isfinite(multiple)).all() or graph.bounds(precision)[0] < 0:
                 raise analysis.refusal(node)
             scale = 1.0 / ops.sqrt(precision)
@@ -145,6 +148,10 @@ def _peeled(node: Node, analysis: Analysis) -> tuple[Array, Node, Node]:
 def _square(node: Node, analysis: Analysis) -> tuple[Array, Node, Node] | None:
     """Known numbers, a factor and a root. The node is their product with the root twice, or that product's sum."""
     is_dot = node.kind is Kind.MATMUL and node.shape == (1, 1)
+    if node.kind is Kind.REDUCE and node.attr[0] is SUM and node.args[0].ndim == 1:
+        node, is_dot = node.args[0], True
+        if not is_op(node, ops.multiply) or node.args[0].shape != node.args[1].shape:
+            return None
     if not (is_dot or is_op(node, ops.multiply)) or not all(map(analysis.varies, node.args)):
         return None
     sides = [graph.reshape(side, [side.size]) if is_dot else side for side in node.args]

@@ -73,8 +73,9 @@ def _of_cumsum(pick: Node, analysis: Analysis) -> _Chain | None:
 def _of_scan(scan: Node, analysis: Analysis) -> _Chain | None:
     recurrence, (length,) = scan.attr, scan.shape
     firsts, nexts = (dict(zip(recurrence.carries, nodes, strict=False)) for nodes in (scan.args, recurrence.nexts))
-    if any(analysis.varies(first) or first.type is not ops.FLOAT for first in firsts.values()):
+    if any(first.type is not ops.FLOAT for first in firsts.values()):
         return None
+    starts = {first: graph.variable("state", first.shape) for first in firsts.values() if analysis.varies(first)}
     histories: dict[Node, Node] = {}
 
     def stacked(carry: Node) -> Node:
@@ -82,7 +83,7 @@ def _of_scan(scan: Node, analysis: Analysis) -> _Chain | None:
         return graph.vectorize([nexts[carry]], rows | {recurrence.step: graph.iota(length)}, length)[0]
 
     def history(carry: Node, later: Node) -> Node:
-        return graph.concatenate([graph.expand_dims(firsts[carry], 0), later])
+        return graph.concatenate([graph.expand_dims(starts.get(firsts[carry], firsts[carry]), 0), later])
 
     states = {c: graph.variable("state", (length, *c.shape)) for c in nexts if analysis.varies(nexts[c])}
     histories |= {carry: history(carry, state) for carry, state in states.items()}
@@ -94,7 +95,7 @@ def _of_scan(scan: Node, analysis: Analysis) -> _Chain | None:
     picks = {
         make(Kind.PICK, [scan], k, histories[carry].shape, ops.FLOAT): histories[carry] for k, carry in enumerate(nexts)
     }
-    return _Chain(list(states.values()), [stacked(carry) for carry in states], picks)
+    return _Chain([*states.values(), *starts.values()], [*map(stacked, states), *starts], picks)
 
 
 def _changed(problem: Problem, chain: _Chain, driving: Sequence[Unknown]) -> Problem | None:
