@@ -112,6 +112,13 @@ def non_centred_correlated_slopes():
     observe(normal("mu") + np.sum(u[GROUP] * X[:, :2], axis=1), scale("sigma"))
 
 
+@case(2)
+def groups_of_few_designs():
+    group = np.r_[np.arange(110), np.arange(70), np.arange(3)]
+    a = normal("mu") + normal("b") * X[:110, 0] + scale("tau") * normal("z", shape=110)
+    observe(a[group], scale("sigma"), np.tile(Y, 2)[: len(group)])
+
+
 @case(3)
 def nested():
     school = normal("school", normal("mu"), scale("omega"), 20)
@@ -227,8 +234,8 @@ def missing_predictor():
 
 @sr.model
 def many_groups():
-    group = np.arange(600) % 150
-    observe(normal("a", normal("mu"), scale("tau"), 150)[group], scale("sigma"), np.tile(Y, 5))
+    slope = normal("a", normal("mu"), scale("tau"), 150)[np.arange(600) % 150]
+    observe(slope * np.linspace(1, 2, 600), scale("sigma"), np.tile(Y, 5))
 
 
 @sr.model

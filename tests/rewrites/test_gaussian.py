@@ -92,7 +92,7 @@ def test_with_nothing_else_unknown_the_answer_is_exact():
     assert "Normal(1.33333, 0.57735)" in post.explain()
 
 
-def test_the_work_is_linear_in_the_groups():
+def test_random_intercepts_cost_the_sizes_of_their_groups_and_not_their_number():
     def work(groups):
         rng = np.random.default_rng(0)
         group, y = rng.integers(0, groups, 10 * groups), rng.normal(size=10 * groups)
@@ -101,7 +101,7 @@ def test_the_work_is_linear_in_the_groups():
         assert remaining.dim == 2
         return operations([remaining.total])
 
-    assert work(5000) < 11 * work(500)
+    assert work(5000) < 2 * work(500)
 
 
 def test_the_elements_that_qualify_are_integrated_out():

@@ -19,7 +19,7 @@ from sumrule.rewrites.gaussian.identification import listed, refuse_flat_directi
 from sumrule.rewrites.gaussian.pencil import Pencil
 from sumrule.rewrites.gaussian.rows import Rows, may_be_quadratic, read
 from sumrule.rewrites.gaussian.scales import constant_term
-from sumrule.rewrites.gaussian.sparse import Factorisation, Sparse
+from sumrule.rewrites.gaussian.sparse import Sparse
 from sumrule.rewrites.gaussian.states import in_states
 from sumrule.rewrites.gaussian.system import Solution, System, standardised
 from sumrule.rewrites.problem import Problem, Removal
@@ -175,7 +175,7 @@ def _solution(problem: Problem, system: System) -> Solution | None:
     plan = ordering.plan(pieces, system.size, _budget(problem, system)) if pieces else None
     if plan or not pieces:
         refuse_flat_directions(system, problem.original.origin)
-    return plan and Sparse(bands, Factorisation(pieces, system.size, plan))
+    return plan and Sparse(bands, pieces, system.size, plan)
 
 
 def _removed(problem: Problem, system: System, others: Sequence[Term], solution: Solution) -> Problem:

@@ -3,9 +3,10 @@
 For rows A z + b with A = QR, the integral of exp(-|A z + b|^2 / 2) is (2 pi)^(n/2) exp(-RSS / 2) / det R.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from sumrule.compiler.math.elementary import log
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.rewrites.affine import Entries
 from sumrule.rewrites.affine.form import flat, positions
+from sumrule.rewrites.gaussian import ordering
 from sumrule.rewrites.gaussian.fronts import orthogonalised
 from sumrule.rewrites.gaussian.ordering import Batch, Pattern, Plan
+from sumrule.rewrites.gaussian.pooling import pooled
 from sumrule.rewrites.gaussian.scales import constant_term, known, spread_terms
 from sumrule.rewrites.gaussian.system import Band
 from sumrule.rewrites.terms import Term
@@ -114,22 +117,37 @@ def _pairs(rows: Array, columns: Array, stride: int) -> Array:
     return np.asarray(np.minimum(a, b) * stride + np.maximum(a, b))
 
 
+@dataclass(eq=False)
 class Sparse:
-    def __init__(self, bands: Sequence[Band], factorisation: Factorisation) -> None:
-        self.bands, self.factorisation = bands, factorisation
+    bands: Sequence[Band]
+    pieces: Sequence[Entries]
+    size: int
+    plan: Plan
+
+    @functools.cached_property
+    def factorisation(self) -> Factorisation:
+        return Factorisation(self.pieces, self.size, self.plan)
+
+    def _for_the_integral(self) -> tuple[Factorisation, Array]:
+        """With a weight for each element's pivot."""
+        fewer = pooled(self.pieces, self.size, self.plan)
+        if fewer and (plan := ordering.plan(fewer[0], self.size)):
+            return Factorisation(fewer[0], self.size, plan), fewer[1]
+        return self.factorisation, np.ones(self.size + 2)
 
     def terms(self) -> list[Term]:
-        like, factorisation = self.bands[-1].rows.term, self.factorisation
-        # A pivot is 0 only by underflow, at a scale so large that the point has no weight.
-        densities = [ops.where(pivot > 0.0, -log(pivot), -math.inf) for _, pivot in factorisation.pivots()]
-        densities.append(-0.5 * ops.square(factorisation.residual()))
-        terms = [replace(like, density=density, weight=np.ones(())) for density in densities]
+        like, (factorisation, weights) = self.bands[-1].rows.term, self._for_the_integral()
+        terms = [Term.of(-0.5 * ops.square(factorisation.residual()), like.name, like.span)]
+        for elements, pivots in factorisation.pivots():
+            # A pivot is 0 only by underflow, at a scale so large that the point has no weight.
+            density = ops.where(pivots > 0.0, -log(pivots), -math.inf)
+            terms.append(replace(like, density=density, weight=weights[elements]))
         for band in self.bands:
             terms += spread_terms(band.rows.term, band.rows.scale.node, 0.0 * band.counts, band.counts)
-        return [*terms, constant_term(like, factorisation.size * HALF_LOG_TWO_PI)]
+        return [*terms, constant_term(like, self.size * HALF_LOG_TWO_PI)]
 
     def draw(self, stream: Node) -> Node:
-        return self.factorisation.solved(graph.random(NORMAL, graph.broadcast_to(stream, [self.factorisation.size])))
+        return self.factorisation.solved(graph.random(NORMAL, graph.broadcast_to(stream, [self.size])))
 
     def moments(self) -> tuple[Node, Node]:
         return self.factorisation.solved(), self.factorisation.variances()
