@@ -8,6 +8,7 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph.cost import operations
 from sumrule.diagnostics import Diagnostics, moments
 from sumrule.distributions import Distribution
 from sumrule.errors import ModelError
@@ -21,7 +22,8 @@ from sumrule.posterior.points import PointSource, counted
 from sumrule.rewrites import Problem
 
 _QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
-_SUMMARY_VALUES = 2**19  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
+_SUMMARY_VALUES = 2**17  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
+_SUMMARY_OPERATIONS = 2 * 10**8  # Above this it takes the moments from them too.
 _SMOOTH = 3e-3  # A rule's error, in standard deviations, below which it is better than the draws.
 
 
@@ -33,6 +35,7 @@ class ComputedSource(PointSource):
         self.integrals, self.cubatures = integrals, Cubatures(problem, integrals)
         self.method = "quadrature" if integrals or not all(step.exact for step in problem.removals) else "exact"
         self._laws: dict[str, Law] = {}
+        self._costly: set[str] = set()
         rng = np.random.Generator(np.random.SFC64(seed))
         for integral in integrals:
             points = integral.draws(chains * draws, rng).reshape(chains, draws, -1)
@@ -81,6 +84,9 @@ class ComputedSource(PointSource):
         if rule is None or len(rule.weights) * value.size > 8 * MOST_VALUES:
             return None
 
+        if len(rule.weights) * operations(nodes) > _SUMMARY_OPERATIONS:
+            self._costly.add(name)
+
         def given(rule: Cubature) -> Moments:
             means, variances = (x.reshape(len(x), -1).astype(float) for x in rule.at(nodes))
             return means, variances
@@ -95,7 +101,7 @@ class ComputedSource(PointSource):
         if rule.is_sum:
             return Listed(rule.at([value])[0].reshape(-1, value.size), rule.weights, found, drawn)
         for integral in self.integrals:
-            if name in integral.model.coordinates:
+            if any(site.variable is value and site.name == name for site in integral.model.unknowns):
                 model = integral.model
                 own = sorted(range(model.dim)[model.coordinates[name]], key=lambda k: scan.element_position(model, k))
                 if len(ranges := [x for k in own if (x := scan.element_range(model, k))]) == value.size:
@@ -114,6 +120,7 @@ class ComputedSource(PointSource):
         size = self.variable(name).size
         shown = np.arange(size)[:first]
         law, nothing = self.law(name).take(shown), np.full(len(shown), np.nan)
+        law = super().law(name) if name in self._costly else law
         table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
         if isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * len(shown) > _SUMMARY_VALUES):
             table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)

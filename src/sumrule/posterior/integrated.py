@@ -221,8 +221,9 @@ class Mixed(Complete):
         """Newton's method on the log of the tail. A step that leaves the bracket halves it, by the floats' order."""
         sign, (low, high) = -1 if upper else 1, (limit + np.zeros(tails.shape) for limit in self._limits())
         x = self.mean() + sign * self.sd() * np.log(tails / (1 - tails)) / 1.8
+        done = np.zeros(x.shape, bool)
         for _ in range(200):
-            x = np.where((low < x) & (x < high), x, _between(low, high))
+            x = np.where(done | (low < x) & (x < high), x, _between(low, high))
             found = self.tail(x, upper)
             miss = sign * np.log(found / tails)
             low, high = np.where(miss < 0, x, low), np.where(miss > 0, x, high)

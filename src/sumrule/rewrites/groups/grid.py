@@ -1,5 +1,6 @@
 """The trapezoid rule for each group, on nodes that follow the group's mass, and the distribution that it tabulates."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -30,6 +31,12 @@ def _stretched(t: Any) -> Any:
     return _STRAIGHT / 2 * (grown - 1.0 / grown)
 
 
+@functools.cache
+def _standard_nodes(count: int) -> Node:
+    """One node for each count, so that equal grids are one node too."""
+    return graph.constant(_stretched(_places(count)))
+
+
 class Grid(NamedTuple):
     """Each group's nodes lie at ``centre + scale * 3 sinh(t / 3)``, for evenly spaced t. Both are columns."""
 
@@ -37,7 +44,7 @@ class Grid(NamedTuple):
     scale: Node
 
     def nodes(self, count: int) -> Node:
-        return graph.as_node(self.centre + self.scale * _stretched(_places(count)))
+        return graph.as_node(self.centre + self.scale * _standard_nodes(count))
 
     def _widths(self, count: int) -> Array:
         t = _places(count)
