@@ -156,7 +156,7 @@ def _budget(problem: Problem, system: System) -> float:
             if node.kind is Kind.PICK and node.ndim > 1:
                 inner = node.shape[-1]
             work += node.size * (inner if isinstance(inner, int | float) else 1)
-    return float(_NEGLIGIBLE + work * (4 + 100 * (system.size / total) ** 4))
+    return float(_NEGLIGIBLE + work * (4 + 400 * (system.size / total) ** 6))
 
 
 def _solution(problem: Problem, system: System) -> Solution | None:
