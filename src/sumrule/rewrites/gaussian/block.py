@@ -156,7 +156,8 @@ def _budget(problem: Problem, system: System) -> float:
             if node.kind is Kind.PICK and node.ndim > 1:
                 inner = node.shape[-1]
             work += node.size * (inner if isinstance(inner, int | float) else 1)
-    return float(_NEGLIGIBLE + work * (4 + 400 * (system.size / total) ** 6))
+    # A sampler's paths are tens of steps long, and far longer where there are many unknowns and few rows for each.
+    return float(_NEGLIGIBLE + 2 * work + (30 * work + 6000 * system.size) * (system.size / total) ** 4)
 
 
 def _solution(problem: Problem, system: System) -> Solution | None:
