@@ -9,13 +9,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-import timeit
 from pathlib import Path
 
 import models
 import numpy as np
 from corpus import cases
+from timing import gradient_seconds, timed
 
 import sumrule as sr
 from sumrule.inference.nuts import sample
@@ -27,12 +26,6 @@ def five(corpus):
     for name, model in models.FIVE.items():
         (case,) = cases(corpus, f"^{name}$")
         yield case, models.bind(model, case.data)
-
-
-def fastest(function):
-    """Seconds a call."""
-    calls = max(1, int(0.01 / timeit.timeit(function, number=1)))
-    return min(timeit.repeat(function, number=calls, repeat=25)) / calls
 
 
 def smallest_ess(draws):
@@ -83,17 +76,9 @@ def agreement(corpus):
 
 def gradients(corpus):
     """Each side is called from Python, less its own time on a model with one parameter."""
-    import stanli
-
-    def seconds(ours, code, data):
-        theirs = stanli.bridgestan_model(stan_code=code, data=data)
-        q = np.random.default_rng(0).uniform(-0.5, 0.5, ours.dim)
-        return np.array([fastest(lambda: ours.log_density(q)), fastest(lambda: theirs.log_density_gradient(q))])
-
-    overhead = seconds(models.standard_normal(1), "parameters { real x; } model { x ~ normal(0, 1); }", {})
     ratios = []
     for case, model in five(corpus):
-        ours, theirs = seconds(model, case.code, case.data) - overhead
+        ours, theirs = gradient_seconds(model, case)
         ratios.append(theirs / ours)
         print(f"{case.name}: {1e6 * ours:.2f} us, stanli {1e6 * theirs:.2f} us, {ratios[-1]:.1f}x")
     print(f"geometric mean {statistics.geometric_mean(ratios):.1f}x")
@@ -121,12 +106,6 @@ def efficiency(corpus):
         ratios.append(np.median(ours) / np.median(theirs))
         print(f"{case.name}: {np.median(ours):.5f}, nutpie {np.median(theirs):.5f}, {ratios[-1]:.2f}x")
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x")
-
-
-def timed(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
 
 
 def leapfrog(corpus):

@@ -11,9 +11,10 @@ from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import HOOKS
-from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Kernel, differentiate
+from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Function, Kernel, differentiate
 from sumrule.compiler.kernel.cost import instruction_count
 from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
+from sumrule.compiler.lowering.tables import tabulated
 from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
 from sumrule.compiler.program import Program
 from sumrule.errors import SumruleError
@@ -45,16 +46,18 @@ class Density:
         with_gradient: bool = True,
     ) -> None:
         self.dim: int = position.size
-        self.log_density = log_density
+        self.log_density, self._position, self._settings = log_density, position, settings or {}
+        self.program = Program(self._function(tabulated(log_density)), explains=False)
+
+    def _function(self, log_density: Node) -> Function:
         builder = Builder("log_density", FLOAT)
-        point, gradient = _parameter(builder, position, frozen=True), _parameter(builder, position, frozen=False)
+        point, gradient = (_parameter(builder, self._position, frozen) for frozen in (True, False))
         gradient.fill(Scalars(builder, (), FLOAT, [0.0]))
-        given = {node: Stored(builder.data(x), node.shape, FLOAT) for node, x in (settings or {}).items()}
-        (value,) = lower(builder, [log_density], {position: point, **given})
-        if with_gradient:
-            differentiate(builder, {point.buffer: gradient.buffer}, value.at())
+        given = {node: Stored(builder.data(x), node.shape, FLOAT) for node, x in self._settings.items()}
+        (value,) = lower(builder, [log_density], {self._position: point, **given})
+        differentiate(builder, {point.buffer: gradient.buffer}, value.at())
         builder.finish(value.at())
-        self.program = Program(builder.function, explains=False)
+        return builder.function
 
     def _run(self, program: Program, position: Any) -> tuple[float, Floats]:
         point, gradient = np.ascontiguousarray(position, np.float64), np.empty(self.dim)
@@ -73,8 +76,13 @@ class Density:
     def at_rows(self, positions: Floats) -> tuple[Floats, Floats]:
         """The values and gradients at positions of shape ``(..., dim)``."""
         values, gradients = np.empty(positions.shape[:-1]), np.empty(positions.shape)
-        for index in np.ndindex(values.shape):
-            values[index], gradients[index] = self(positions[index])
+        points, context = np.ascontiguousarray(positions), self.program.workspace.context
+        entry, source, target = self.program.entry, points.ctypes.data, gradients.ctypes.data
+        for row, index in enumerate(np.ndindex(values.shape)):
+            context.status = 0
+            values[index] = entry(context.address, source + 8 * self.dim * row, target + 8 * self.dim * row)
+            if context.status:
+                values[index], gradients[index] = self(points[index])
         return values, gradients
 
     @functools.cached_property
@@ -84,7 +92,7 @@ class Density:
 
     @functools.cached_property
     def _explaining(self) -> Program:
-        return Program(self.program.function, target=self.program.target)
+        return Program(self._function(self.log_density), target=self.program.target)
 
     def broken_rule(self, position: Any) -> SumruleError | None:
         """Why a position is rejected, if a rule rejects it."""

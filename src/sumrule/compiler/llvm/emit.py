@@ -11,7 +11,7 @@ from sumrule.compiler.llvm.unit import Unit
 from sumrule.compiler.llvm.values import CONTEXT, Frame, element_of
 
 ZERO = number(I64, 0)
-_LONG = 400  # Rows for which faster code repays the time to compile it.
+_LONG, _MANY = 96, 400  # Rows in a loop, and in all its runs, for which faster code repays the time to compile it.
 
 
 def emit(entry: Function, target: Target, explains: bool = True) -> Unit:
@@ -217,7 +217,7 @@ class _Emitter(Sums):
             inner = Frame(self.unit, numbers(I1, [lane < known for lane in range(width)]))
             self._body(body, inner, ZERO)
             frame.lines += inner.lines
-        elif known is not None and known >= _LONG and _is_deep(body):
+        elif known is not None and known >= _LONG and _repeats(body) >= _MANY and _is_deep(body):
             self._counted(frame, body, count, width, masked=True, first=self._at_full_speed(frame, body, count))
         elif self.unit.target.cheap_masks:
             self._counted(frame, body, count, width, masked=True)
@@ -242,6 +242,11 @@ class _Emitter(Sums):
         self.finish_sums(body)
         self.width, self.multiplies_logs = narrow, False
         return whole
+
+
+def _repeats(body: Block) -> int:
+    loops = [block.owner for block in body.path[1:] if block.owner.code in (Code.FOR, Code.LANES)]
+    return math.prod(loop.args[0].number or 1 for loop in loops)
 
 
 def _is_deep(body: Block) -> bool:

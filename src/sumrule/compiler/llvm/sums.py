@@ -22,11 +22,12 @@ def _add_at(text: Text, address: Operand, amount: Operand) -> None:
 
 
 class _Part(NamedTuple):
-    """``sign * product(factors) * value``, where the factors are the same in every row."""
+    """``sign * product(factors) * value`` where all ``guards`` hold. The factors are the same in every row."""
 
     value: Value
     sign: int = 1
     factors: tuple[Value, ...] = ()
+    guards: tuple[Value, ...] = ()
 
     @property
     def is_log(self) -> bool:
@@ -35,20 +36,22 @@ class _Part(NamedTuple):
 
 def _parts(whole: _Part, body: Block, depth: int = _DEEPEST) -> list[_Part]:
     """Parts with the same sum, opened only as far as shows its logarithms."""
-    value, sign, factors = whole
+    value, sign, factors, guards = whole
     if value.code is not Code.OP or value.form is not Form.VARYING or not depth:
         return [whole]
     op, first, last = value.attr[0], value.args[0], value.args[-1]
     inner: list[_Part] = []
     if op is ops.add or op is ops.subtract:
-        inner = [_Part(first, sign, factors), _Part(last, sign if op is ops.add else -sign, factors)]
+        inner = [whole._replace(value=first), whole._replace(value=last, sign=sign if op is ops.add else -sign)]
     elif op is ops.negative:
-        inner = [_Part(first, -sign, factors)]
-    elif op is ops.multiply and min(first.block.depth, last.block.depth) < body.depth:
+        inner = [whole._replace(value=first, sign=-sign)]
+    elif op is ops.multiply and min(first.block.depth, last.block.depth) < body.depth and not guards:
         shared, varying = sorted(value.args, key=lambda arg: arg.block.depth)
-        inner = [_Part(varying, sign, (*factors, shared))]
+        inner = [whole._replace(value=varying, factors=(*factors, shared))]
+    elif op is ops.where and last.number == 0 and not factors:
+        inner = [whole._replace(value=value.args[1], guards=(*guards, first))]
     elif op.definition:
-        inner = [_Part(value.attr[1], sign, factors)]
+        inner = [whole._replace(value=value.attr[1])]
     parts = [part for each in inner for part in _parts(each, body, depth - 1)]
     return parts if any(part.is_log for part in parts) else [whole]
 
@@ -141,14 +144,22 @@ class Sums(Values):
             if part.is_log:
                 self._multiply(frame, _Product(part, self._cell(body, self._neutral(part)), total), block, body)
             else:
-                _add_at(frame, total, self._scaled(frame, part, self.vector(part.value, block), body))
+                amount = self._guarded(part, part.value, number(DOUBLE, 0, self.width), block)
+                _add_at(frame, total, self._scaled(frame, part, amount, body))
+
+    def _guarded(self, part: _Part, value: Value, otherwise: Operand, block: Block) -> Operand:
+        amount = self.vector(value, block)
+        for guard in part.guards:
+            amount = self.frames[block].select(self.vector(guard, block), amount, otherwise)
+        return amount
 
     def _neutral(self, part: _Part) -> Operand:
         return number(DOUBLE, part.value.attr[0] is log, self.width)
 
     def _multiply(self, frame: Frame, product: _Product, block: Block, body: Block) -> None:
         self._products.append(product)
-        factor, before = self.vector(product.part.value.args[0], block), frame.load(DOUBLE, product.cell, self.width)
+        factor = self._guarded(product.part, product.part.value.args[0], self._neutral(product.part), block)
+        before = frame.load(DOUBLE, product.cell, self.width)
         after = frame.binary("fmul contract", before, factor)
         plain = product.part.value.attr[0] is log
         after = after if plain else _add(frame, after, _add(frame, before, factor))

@@ -3,11 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
 
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.lowering.products import is_large
-from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis
+from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis, progression
 from sumrule.compiler.ops import FLOAT
 
 MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
@@ -15,6 +18,8 @@ _FUSIBLE = (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.REDUCE, Kind.MATMUL)
 _REPEATED = "each element is read many times"
 _DEEPEST = 40  # Elements are built recursively.
 LONGEST_UNROLLED_PRODUCT = 32
+_CACHED = 2**18
+_SHORTEST_PACKED, _LARGEST_PACKED = 12, 2**22  # A packed matrix is kept twice more.
 
 
 def is_called(node: Node) -> bool:
@@ -28,11 +33,23 @@ def sums_in_lanes(node: Node) -> bool:
     if node.kind is Kind.MATMUL:
         a, b = node.args
         terms = guess(a.shape[-1])
-        data_rows = not (a if b.shape[-1] == 1 else b).free and terms <= min(results, LONGEST_UNROLLED_PRODUCT)
+        # Many columns overflow the registers, which costs less than a second pass only if they overflow the cache too.
+        longest = LONGEST_UNROLLED_PRODUCT if results * terms > _CACHED else LONGEST_UNROLLED_PRODUCT // 2
+        data_rows = not (a if b.shape[-1] == 1 else b).free and terms <= min(results, longest)
         few_columns = guess(b.shape[-1]) == 1 or (results <= terms and (not b.free or results <= TINY))
         return terms > TINY and few_columns and not data_rows and (node.ndim == 2 or results < terms)
     reduction, axes = node.attr
     return reduction is SUM and lane_axis(node.args[0].shape) in axes
+
+
+def data_matrix(node: Node) -> Any:
+    """The matrix, if this product is finite data times a vector, and would otherwise be a sum in lanes for each row."""
+    a, b = node.args
+    if a.ndim != 2 or b.ndim != 2 or (a.free and b.free) or node.type is not FLOAT or not sums_in_lanes(node):
+        return None
+    matrix, others = (b.value.T, a.shape[0]) if a.free else (a.value, b.shape[1])
+    suits = others == 1 and min(matrix.shape) >= _SHORTEST_PACKED and matrix.size <= _LARGEST_PACKED
+    return matrix if suits and np.isfinite(matrix).all() else None
 
 
 def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
@@ -48,6 +65,8 @@ def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
         reader = next(iter(readers[node])) if len(readers[node]) == 1 else _REPEATED
         own_loop = node.kind in (Kind.REDUCE, Kind.MATMUL) and (sums_in_lanes(node) or is_called(node))
         arithmetic = node.kind in _FUSIBLE
+        if reader is _REPEATED and _is_scattered(node):
+            stored.add(node)
         if depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape):
             stored.add(node)
         if node in stored or not (arithmetic or node.kind in MOVES):
@@ -56,6 +75,12 @@ def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
             readers[arg].add(_reader_of(node, position, reader))
             depth[arg] = max(depth[arg], depth[node] + 1)
     return stored
+
+
+def _is_scattered(node: Node) -> bool:
+    """Is it a gather of single elements whose places follow no pattern?"""
+    indices = node.args[1:] if node.kind is Kind.GATHER and node.args[0].ndim == len(node.args[1:]) else ()
+    return any(index.size != 0 and not index.free and progression(index.value) is None for index in indices)
 
 
 def _reader_of(node: Node, position: int, reader: Hashable) -> Hashable:

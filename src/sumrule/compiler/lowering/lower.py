@@ -186,6 +186,10 @@ class _Lowering:
                     self.builder, result.part(*index), left.member(index, 2), right.member(index, 2), are_finite
                 )
             return result.frozen()
+        if (matrix := fusion.data_matrix(node)) is not None and not self.builder.block.lanes:
+            result = Stored.allocate(self.builder, node.shape, FLOAT, zeroed=True)
+            products.multiply_by_data(self.builder, result, matrix, (a if node.args[0].free else b).stored(dense=True))
+            return result.frozen()
 
         def term(index: Index, inner: Index) -> Any:
             *batch, row, column = index

@@ -6,8 +6,10 @@ A kernel keeps pace with BLAS while its operands fit in the cache, and spares th
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from sumrule.compiler.foreign import fortran
-from sumrule.compiler.kernel import Builder, Floats, Value, kernel, lanes
+from sumrule.compiler.kernel import LANE_MULTIPLE, Builder, Floats, Value, kernel, lanes, scratch, whole_lanes
 from sumrule.compiler.lowering.views import Stored, View, guess
 from sumrule.compiler.ops import is_finite, where
 
@@ -19,6 +21,7 @@ _LONG_SUM = 32  # ... though half as many columns will do, if each entry has mor
 _LONGEST_IN_KERNEL = 256
 _ROWS = 4  # That share each load of the right operand.
 _BLAS_ROWS = 24
+_PANEL = 2 * LANE_MULTIPLE
 
 
 @kernel
@@ -102,6 +105,40 @@ def multiply(builder: Builder, c: Stored, a: Stored, b: Stored, are_finite: Sequ
 
     strides = (c.strides[0], *a.strides, b.strides[0])
     builder.call(product, [c.buffer, a.buffer, b.buffer, *lengths, *strides, 1.0], (0,), reverse)
+
+
+@kernel
+def _add_panels(result: Floats, panels: Floats, x: Floats, rows: int, inner: int) -> None:
+    """``result += matrix @ x`` for a matrix that is ``_packed``. Four sums run side by side, to hide their latency."""
+    sums = scratch(_PANEL)
+    for first in range(0, rows, _PANEL):
+        for i in whole_lanes(LANE_MULTIPLE):
+            s0, s1, s2, s3 = 0.0, 0.0, 0.0, 0.0
+            for k in range(0, inner, 2):
+                pair = panels[first * (inner + inner % 2) + k * _PANEL :]
+                even, odd = x[k], x[min(k + 1, inner - 1)]
+                s0 += pair[i] * even
+                s1 += pair[i + LANE_MULTIPLE] * even
+                s2 += pair[i + _PANEL] * odd
+                s3 += pair[i + (_PANEL + LANE_MULTIPLE)] * odd
+            sums[i], sums[i + LANE_MULTIPLE] = s0 + s2, s1 + s3
+        for i in lanes(min(rows - first, _PANEL)):
+            result[first + i] += sums[i]
+
+
+def _packed(matrix: Floats) -> Any:
+    """The rows in panels, each stored column by column, with zeros up to whole panels and an even number of columns."""
+    padded = np.pad(matrix, [(0, -len(matrix) % _PANEL), (0, matrix.shape[1] % 2)])
+    return padded.reshape(-1, _PANEL, padded.shape[1]).swapaxes(1, 2)
+
+
+def multiply_by_data(builder: Builder, result: Stored, matrix: Floats, x: Stored) -> None:
+    """Add ``matrix @ x`` to ``result``, for a matrix of finite numbers and vectors that are dense."""
+
+    def reverse(args: list[Value], shadows: list[Any]) -> None:
+        builder.call(_add_panels, [shadows[2], builder.data(_packed(matrix.T)), shadows[0], args[4], args[3]])
+
+    builder.call(_add_panels, [result.buffer, builder.data(_packed(matrix)), x.buffer, *matrix.shape], (0,), reverse)
 
 
 def _finite_part(builder: Builder, source: Value, count: Value) -> Value:

@@ -189,7 +189,7 @@ class Constant(View):
         super().__init__(builder, values.shape, type)
         self.values = values
         self._distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
-        self._steps = _progression(self._distinct) if type is INT and values.size else None
+        self._steps = progression(self._distinct) if type is INT and values.size else None
         self._layouts: dict[int | None, Stored] = {}
 
     def at(self, *index: Any) -> Value:
@@ -210,7 +210,7 @@ class Constant(View):
         return Stored(self.builder.data(self.values), self.shape, self.type)
 
 
-def _progression(values: Any) -> list[int] | None:
+def progression(values: Any) -> list[int] | None:
     """The step along each axis, if the values are evenly spaced along every one."""
     steps = []
     for axis, length in enumerate(values.shape):
