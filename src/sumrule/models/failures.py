@@ -6,7 +6,9 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Kind, Node
-from sumrule.errors import ModelError, SumruleError, element
+from sumrule.distributions import Distribution
+from sumrule.distributions.discrete.categorical import Numbered
+from sumrule.errors import DataError, ModelError, SumruleError, element
 from sumrule.models.layout import Layout
 from sumrule.models.sites import Factor, Observed, Site, Unknown, element_name
 
@@ -65,6 +67,20 @@ def _circumstances(site: Site, index: Sequence[int], point: Values) -> str:
     return f" Its value is {_at(value, index, len(family.event_shape))}, under {family.name}({', '.join(shown)})."
 
 
+def _impossible_data(term: Node, index: tuple[int, ...], origin: int) -> str | None:
+    """What is wrong with an element of the term, if it is the density of data that no parameters could give."""
+    for node in graph.walk([term]):
+        if node.kind is Kind.MACRO and isinstance(node.attr.meaning, Distribution) and node.shape == term.shape:
+            x, family = node.args[0], node.attr.meaning.on(node.args[1:])
+            holds = family.support.holds(x)
+            if not (x.free or holds.free or np.broadcast_to(holds.value, node.shape)[index]):
+                first = origin if isinstance(family, Numbered) else 0
+                allowed = f"from {first} to {family.size - 1 + first}" if first else family.support
+                value = _at(x.value + first, index, len(family.event_shape))
+                return f"is {value}, but {family.name} needs it to be {allowed}"
+    return None
+
+
 def bad_density(terms: Sequence[SiteTerm], point: Values, origin: int) -> SumruleError | None:
     """The first broken rule, or else the first term that is not finite."""
     for site, term in terms:
@@ -74,6 +90,8 @@ def bad_density(terms: Sequence[SiteTerm], point: Values, origin: int) -> Sumrul
             return error
         if not np.isfinite(values).all():
             index = _first(~np.isfinite(values))
+            if isinstance(site, Factor) and (fault := _impossible_data(term, index, origin)):
+                return DataError(f"{element_name(site, index, origin)} {fault}.", site.span)
             message = f"The log density of {element_name(site, index, origin)} is {values[index]}."
             message += _circumstances(site, index, point)
             if not np.isnan(values[index]):
