@@ -28,6 +28,26 @@ def test_ode_has_gradients_in_rates_states_and_times(stiff):
     check_compiled(build, truth, [0.4, 1.0, -2.0, 0.3, 0.8])
 
 
+def test_gradient_survives_where_stability_limits_the_steps():
+    def build(q):
+        def slope(t, y):
+            return graph.stack([-q[0] * (y[0] - sin(q[1] * t)), y[0]])
+
+        path = solvers.solve_ode(slope, graph.constant([0.0, 0.0]), graph.constant(0.0), graph.constant([5.0]))
+        return graph.total(path)
+
+    def truth(q):
+        k, w = q
+        forced = (k * np.sin(5 * w) - w * np.cos(5 * w)) * k / (k * k + w * w)
+        return forced + (1 - np.cos(5 * w)) / w - forced / k
+
+    position = graph.variable("position", (2,))
+    density = compile_density(position, build(position))
+    for point in np.stack([np.geomspace(10, 1e5, 25), np.ones(25)], axis=1):
+        slopes = [truth(point + 1e-20j * direction).imag * 1e20 for direction in np.eye(2)]
+        np.testing.assert_allclose(density(point)[1], slopes, atol=1e-4)
+
+
 def test_ode_of_many_states():
     rates = np.random.default_rng(0).normal(size=(7, 7)) / 3
 

@@ -73,9 +73,10 @@ def _impossible_data(term: Node, index: tuple[int, ...], origin: int) -> str | N
         if node.kind is Kind.MACRO and isinstance(node.attr.meaning, Distribution) and node.shape == term.shape:
             x, family = node.args[0], node.attr.meaning.on(node.args[1:])
             holds = family.support.holds(x)
-            if not (x.free or holds.free or np.broadcast_to(holds.value, node.shape)[index]):
-                first = origin if isinstance(family, Numbered) else 0
-                allowed = f"from {first} to {family.size - 1 + first}" if first else family.support
+            if not (x.free or holds.free or graph.broadcast_to(holds, node.shape).value[index]):
+                first, allowed = 0, str(family.support)
+                if isinstance(family, Numbered):
+                    first, allowed = origin, f"from {origin} to {family.size - 1 + origin}"
                 value = _at(x.value + first, index, len(family.event_shape))
                 return f"is {value}, but {family.name} needs it to be {allowed}"
     return None

@@ -28,6 +28,7 @@ class Method(NamedTuple):
     step: Callable[[Slope, Norm, Node, Node, Node, Node], Step]
     error_order: int
     bends: int  # Without any, steps must end at the times that are asked for.
+    reach: float  # The longest stable step, in units of the time scale of the fastest mode.
 
 
 def on_curve(y: Node, curve: Sequence[Node], back: Node) -> Any:
@@ -69,7 +70,7 @@ def _dormand_prince(f: Slope, norm: Norm, t: Node, y: Node, slope: Node, h: Node
     return Step(y + change, slopes[-1], norm(h * _combined(_ERROR, slopes), y + change), curve)
 
 
-DORMAND_PRINCE = Method(_dormand_prince, error_order=5, bends=3)
+DORMAND_PRINCE = Method(_dormand_prince, error_order=5, bends=3, reach=3.0)
 
 # Radau IIA of order 5, with the error estimate of Hairer and Wanner (1996, section IV.8).
 _ROOT_6 = math.sqrt(6.0)
@@ -105,4 +106,4 @@ def _radau(f: Slope, norm: Norm, t: Node, y: Node, slope: Node, h: Node) -> Step
     return Step(y + change, f(t + h, y + change), where(size <= 1.0, norm(error, y + change), math.inf), (change,))
 
 
-RADAU = Method(_radau, error_order=4, bends=0)
+RADAU = Method(_radau, error_order=4, bends=0, reach=math.inf)
