@@ -94,6 +94,7 @@ CASES = {
     "element under a guard": Case("vector[N] v = y; for (n in 1:N) if (x[n] > 0) v[n] = log(x[n]); target += v' * x;"),
     "loop under a guard": Case("if (a > 0) for (n in 1:N) y[n] ~ normal(x[n], a); else y ~ normal(x, -a);"),
     "index from unknowns": Case("for (n in 1:N) target += b[1 + (x[n] > 0)] * x[n];"),
+    "whole range": Case("for (n in 1:N) target += X[n, 1:3] * b[1:] * x[n];"),
     "window": Case("for (t in 4:N) x[t] ~ normal(-sum(x[t - 3:t - 1]), 1);"),
     "for each": Case(
         "for (v in x) target += v * a; for (k in g) target += b[k] ^ 2; for (v in X) target += v * a ^ 2;"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from stan.lowering_cases import CASES, is_lifted, lowered
+from stan.random_programs import FUNCTIONS, random_body
 
 POINTS = np.random.default_rng(1).uniform(-1, 1, (2, 14))
 POINTS[:, 0] = 0.7, -0.4
@@ -21,3 +22,9 @@ def test_lifting_keeps_the_density(name):
         slopes = [(general.log_density(q + step)[0] - general.log_density(q - step)[0]) / 2e-6 for step in steps]
         assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
         assert_allclose(np.hstack(lifted.log_density(q)), [value, *gradient], rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(40) if len(random_body(seed)) < 450])
+def test_random_nests(seed):
+    lifted, general = (lowered(random_body(seed), FUNCTIONS, lifts).log_density(POINTS[0]) for lifts in (True, False))
+    assert_allclose(np.hstack(lifted), np.hstack(general), rtol=1e-9, atol=1e-11)

@@ -163,10 +163,10 @@ class Tracer(Interpreter):
             return compute()
         oldest = graph.variable("mark").serial
         result = compute()
-        nodes = leaves(result)
+        nodes = [] if result is None else leaves(result)
         if self._guard is not None:
             nodes = guarded(nodes, self._guard, lambda node: node.serial > oldest, self._is_data)
-        return regrouped(result, iter(self._evened(nodes, oldest)))
+        return regrouped(result, iter(self._evened(nodes, oldest))) if nodes else None
 
     def _is_data(self, node: Node) -> bool:
         return self._flow.is_data([node], self._domain)
