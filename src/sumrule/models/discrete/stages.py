@@ -12,6 +12,7 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node
 from sumrule.compiler.math.elementary import exp
+from sumrule.distributions import Categorical
 from sumrule.models.discrete.elements import NONE, Elements
 from sumrule.models.discrete.order import Order, Stage
 from sumrule.models.discrete.tables import Table
@@ -114,14 +115,14 @@ class StageSum:
         return np.asarray(self._order.parent[self.ids] == NONE)
 
     @property
-    def conditionals(self) -> Node:
+    def _conditionals(self) -> Node:
         """The probability of each value, given the separator's; 0 if that is impossible."""
         weights, sums = self._sums
         return graph.as_node(ops.where(sums > -math.inf, exp(weights - sums), 0.0))
 
-    def backward(self, conditionals: Node, masses: dict["StageSum", Node]) -> Node:
-        """The probability of each element's values. ``masses`` holds those of separators, and gains the children's."""
-        _, states, count = self.shape
+    def probabilities(self, masses: dict["StageSum", Node]) -> Node:
+        """Those of each element's values. ``masses`` holds those of separators, and gains the children's."""
+        (_, states, count), conditionals = self.shape, self._conditionals
         mass = graph.reshape(masses.get(self, graph.broadcast_to(0.0, [states * count])), (states, count))
         mass = mass + ((np.arange(states)[:, None] == 0) & self.is_root) * 1.0
         if self._follows is not None:
@@ -139,3 +140,22 @@ class StageSum:
             before = masses.get(source, graph.broadcast_to(0.0, [math.prod(source.shape[1:])]))
             masses[source] = graph.scatter(before, [index], graph.take(joint, slots, -1, trusted=True), add=True)
         return graph.total(joint, 1)
+
+    def draw(self, drawn: Node, stream: Node) -> Node:
+        """A value for each element, given those of all later stages in ``drawn``."""
+        chances, count = graph.moveaxis(self._conditionals, 0, -1), self.shape[2]
+        state = graph.constant(np.zeros(count, np.int64))
+        for members, strides in zip(self._separator.T, self._strides.T, strict=True):
+            if (members != NONE).any():
+                state += graph.gather(drawn, [np.maximum(members, 0)]) * (strides * (members != NONE))
+        if self._follows is None:
+            chosen = graph.gather(chances, [state, graph.iota(count)] if self.shape[1] > 1 else [0])
+            return Categorical.trusting(p=chosen).random(stream)
+        # In a chain a value is drawn for every state, and a walk from the end picks among them.
+        choices, is_end = Categorical.trusting(p=chances).random(stream), ~np.append(self._follows[1:], False)
+        step, carry = graph.step_variable(count), graph.variable("state", (), ops.INT)
+        slot = count - 1 - step
+        own = ops.where(graph.gather(is_end, [slot]), graph.gather(state, [slot]), carry)
+        value = graph.gather(choices, [own, slot])
+        _, rows = graph.scan_rows(count, step, [carry], [0], [graph.gather(self._link(slot), [value, own])])
+        return graph.flip(graph.vectorize([value], rows, count)[0])

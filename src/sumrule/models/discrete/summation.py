@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sumrule.compiler import graph, ops
+from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
-from sumrule.distributions import Categorical
 from sumrule.models.discrete.elements import MOST_ENTRIES, NONE, Elements
 from sumrule.models.discrete.order import Order
 from sumrule.models.discrete.stages import StageSum, picked
@@ -66,43 +65,33 @@ class Summation:
                     terms.append(Term.of(picked(stage.leaves.entries, np.flatnonzero(stage.is_root)), name, span))
         return terms
 
-    def _backward(self, conditionals: Callable[[StageSum], Node]) -> dict[Node, Node]:
-        """For each variable, probabilities along one more axis, from each element's lowest value up."""
+    def lowest(self, variable: Node) -> graph.Array:
+        return np.asarray(self.elements.lowers[self.elements.ids[variable]])
+
+    @functools.cached_property
+    def probabilities(self) -> dict[Node, Node]:
+        """For each variable, along one more axis, from each element's lowest value up."""
         masses: dict[StageSum, Node] = {}
         starts, steps = np.zeros((2, self.elements.count), np.int64)
         parts, size = list[Node](), 0
         for stage in reversed(self._stages):
-            parts.append(graph.reshape(stage.backward(conditionals(stage), masses), [-1]))
+            parts.append(graph.reshape(stage.probabilities(masses), [-1]))
             starts[stage.ids], steps[stage.ids] = size + np.arange(len(stage.ids)), len(stage.ids)
             size += parts[-1].size
         every, results = graph.concatenate([*parts, [0.0]]), {}
         for variable, ids in self.elements.ids.items():
             sizes = self.elements.sizes[ids][..., None]
             values = np.arange(sizes.max(initial=1))
-            results[variable] = picked(
-                every, np.where(values < sizes, starts[ids][..., None] + values * steps[ids][..., None], size)
-            )
+            places = starts[ids][..., None] + values * steps[ids][..., None]
+            results[variable] = picked(every, np.where(values < sizes, places, size))
         return results
 
-    def lowest(self, variable: Node) -> graph.Array:
-        return np.asarray(self.elements.lowers[self.elements.ids[variable]])
-
-    @functools.cached_property
-    def probabilities(self) -> dict[Node, Node]:
-        return self._backward(lambda stage: stage.conditionals)
-
     def draws(self, stream: Node) -> dict[Node, Node]:
-        """Backward sampling is the same pass, with a value drawn for certain at each value of a separator."""
-
-        def certain(stage: StageSum) -> Node:
-            drawn = Categorical.trusting(p=graph.moveaxis(stage.conditionals, 0, -1)).random(stream)
-            return graph.cast(ops.equal(graph.expand_dims(graph.iota(stage.shape[0]), -1, 2), drawn), ops.FLOAT)
-
-        return {
-            variable: graph.cast(graph.total(chosen * graph.iota(chosen.shape[-1]), -1), ops.INT)
-            + self.lowest(variable)
-            for variable, chosen in self._backward(certain).items()
-        }
+        """Backward sampling: each element is drawn given its separator, which was summed out after it."""
+        drawn = graph.broadcast_to(0, [self.elements.count])
+        for stage in reversed(self._stages):
+            drawn = graph.scatter(drawn, [stage.ids], stage.draw(drawn, stream))
+        return {variable: picked(drawn, ids) + self.lowest(variable) for variable, ids in self.elements.ids.items()}
 
 
 def sum_out(
