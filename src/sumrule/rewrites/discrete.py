@@ -7,15 +7,17 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
+from sumrule.compiler.math.elementary import log
 from sumrule.distributions import Categorical, Distribution
 from sumrule.distributions.constraints import Integers, integers, simplex
 from sumrule.distributions.parameters import Parameter
 from sumrule.errors import DataError
 from sumrule.models.discrete import InfeasibleSumError, Summation
-from sumrule.rewrites.problem import Problem, Removal
+from sumrule.rewrites.problem import Lazy, Problem, Removal
 from sumrule.rewrites.words import listed
 
 _CHEAP = 2**12  # Entries of tables that cost less than a dimension does.
+_CHEAP_ONCE = 2**20  # The same, when nothing else is unknown and the sum is made only once.
 _WORTH_A_REMOVAL = 4.0  # How much longer a sum may become.
 
 
@@ -29,36 +31,35 @@ class Tabulated(Distribution):
     def support(self) -> Integers:
         return Integers(self.lower, self.lower + (self.p.shape[-1] - 1))
 
-    def _from_zero(self) -> Categorical:
-        return Categorical.trusting(p=self.p)
+    def _log_at(self, table: Node, x: Node) -> Any:
+        """Running sums make a tail one look-up, however many values there are."""
+        place = ops.where(self.support.holds(x), x - self.lower, 0)
+        return log(graph.take_along_last(table, graph.cast(place, ops.INT)))
 
     def _log_density(self, x: Node) -> Any:
-        return self._from_zero().log_density(x - self.lower)
+        return self._log_at(self.p, x)
 
     def _log_cdf(self, x: Node) -> Any:
-        return self._from_zero().log_cdf(x - self.lower)
+        return self._log_at(graph.cumsum(self.p), x)
 
     def _log_sf(self, x: Node) -> Any:
-        return self._from_zero().log_sf(x - self.lower)
+        return self._log_at(graph.flip(graph.cumsum(graph.flip(self.p))), x + 1.0)
 
     def _random(self, stream: Node) -> Any:
-        return self.lower + self._from_zero()._random(stream)
+        return self.lower + Categorical.trusting(p=self.p)._random(stream)
+
+    def _steps(self) -> Node:
+        return graph.total(self.p * graph.iota(self.p.shape[-1]), -1)
 
     def _mean(self) -> Any:
-        return self.lower + self._from_zero().expectation()
+        return self.lower + self._steps()
 
     def _variance(self) -> Any:
-        return self._from_zero().variance()
+        return graph.total(self.p * ops.square(graph.iota(self.p.shape[-1]) - graph.expand_dims(self._steps(), -1)), -1)
 
 
 def marginals_of(summation: Summation) -> dict[Node, Distribution]:
-    lowest = summation.lowest
-    return {
-        variable: Tabulated.trusting(p=p, lower=lowest(variable))
-        if lowest(variable).any()
-        else Categorical.trusting(p=p)
-        for variable, p in summation.probabilities.items()
-    }
+    return {x: Tabulated.trusting(p=p, lower=summation.lowest(x)) for x, p in summation.probabilities.items()}
 
 
 def sum_discrete(problem: Problem) -> Problem | None:
@@ -72,8 +73,8 @@ def sum_discrete(problem: Problem) -> Problem | None:
             summation.sites[0].span,
             f"Check the data, and the probabilities of 0 in {listed(term.name for term in summation.replaced)}.",
         )
-    with graph.at(summation.sites[0].span):
-        removal = Removal(summation.draws(problem.stream), marginals_of(summation))
+    draws = Lazy(summation.elements.ids, lambda: summation.draws(problem.stream))
+    removal = Removal(draws, Lazy(summation.elements.ids, lambda: marginals_of(summation)))
     return problem.rewritten(summation.replaced, summation.terms, _note(summation), removal, checked=True)
 
 
@@ -100,5 +101,5 @@ def _cost(problem: Problem) -> float:
 def keeps_sum_short(problem: Problem, smaller: Problem) -> bool:
     """Integrating out an unknown ties together the discrete ones that it touched, as a mixture's mean does all rows."""
     cost = _cost(smaller)
-    is_last = cost < math.inf and all(site.variable.type is ops.INT for site in smaller.unknowns)
+    is_last = cost <= _CHEAP_ONCE and all(site.variable.type is ops.INT for site in smaller.unknowns)
     return is_last or cost <= _CHEAP or cost <= _WORTH_A_REMOVAL * _cost(problem)

@@ -1,8 +1,9 @@
 """What is left of a model's integral, and how to bring back what was taken out of it."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
@@ -10,6 +11,28 @@ from sumrule.distributions import Distribution
 from sumrule.models import Factor, Model, Unknown
 from sumrule.models.discrete import Summation
 from sumrule.models.terms import Term, checks_in, only_checks, split
+
+T = TypeVar("T")
+
+
+class Lazy(Mapping[Node, T], Generic[T]):
+    """A mapping whose values are built when the first is asked for."""
+
+    def __init__(self, keys: Iterable[Node], build: Callable[[], Mapping[Node, T]]) -> None:
+        self._keys, self._built = dict.fromkeys(keys), functools.cache(build)
+
+    def __getitem__(self, key: Node) -> T:
+        self._keys[key]
+        return self._built()[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
 
 @dataclass(frozen=True, eq=False)

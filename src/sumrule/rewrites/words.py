@@ -5,5 +5,5 @@ from collections.abc import Iterable
 
 def listed(names: Iterable[str]) -> str:
     """Each name once, as in "a, b and c"."""
-    *most, last = dict.fromkeys(names)
-    return f"{', '.join(most)} and {last}" if most else last
+    words = list(dict.fromkeys(names))
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -16,6 +16,7 @@ from sumrule.models.discrete.elements import MOST_ENTRIES, NONE, Elements
 from sumrule.models.discrete.tables import neighbours_in
 
 _SHORTEST_CHAIN = 8  # A shorter one is written out step by step.
+_SMALL_TABLE = 256
 
 
 class Stage(NamedTuple):
@@ -78,10 +79,17 @@ class Order:
             ending[element] = path
             if len(path) > len(longest.get(parent, ())):
                 longest[parent] = path
-        parts = [
-            [path] if len(path) >= _SHORTEST_CHAIN else [[element] for element in path] for path in ending.values()
-        ]
-        return [path for part in parts for path in part]
+        return [part for path in ending.values() for part in self._chains(path)]
+
+    def _chains(self, path: list[int]) -> list[list[int]]:
+        """A chain's tables all take the room of its largest, so a few large ones are left out of it."""
+        if len(path) < _SHORTEST_CHAIN:
+            return [[element] for element in path]
+        entries = self.states[path] * self._elements.sizes[path]
+        if entries.max() <= max(4 * entries.mean(), _SMALL_TABLE):
+            return [path]
+        large = np.flatnonzero(entries > 4 * entries.mean())
+        return [chain for part in np.split(path, np.union1d(large, large + 1)) for chain in self._chains(part.tolist())]
 
     def _stages(self, linked: list[int]) -> list[Stage]:
         sizes, states, parents = self._elements.sizes, self.states, self.parent

@@ -11,8 +11,8 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph.payloads import UNIFORM
 from sumrule.compiler.math.elementary import exp
-from sumrule.distributions import Categorical
 from sumrule.models.discrete.elements import NONE, Elements
 from sumrule.models.discrete.order import Order, Stage
 from sumrule.models.discrete.tables import Table
@@ -143,19 +143,24 @@ class StageSum:
 
     def draw(self, drawn: Node, stream: Node) -> Node:
         """A value for each element, given those of all later stages in ``drawn``."""
-        chances, count = graph.moveaxis(self._conditionals, 0, -1), self.shape[2]
-        state = graph.constant(np.zeros(count, np.int64))
+        values, states, count = self.shape
+        running = graph.cumsum(graph.moveaxis(self._conditionals, 0, -1))
+        marks = graph.random(UNIFORM, graph.broadcast_to(stream, [count]))
+
+        def chosen(state: Node, slot: Node) -> Node:
+            row = graph.gather(running, [state, slot])
+            mark = graph.gather(marks, [slot]) * graph.take(row, values - 1, -1, trusted=True)
+            return graph.as_node(ops.minimum(graph.total(row <= graph.expand_dims(mark, -1), -1), values - 1))
+
+        state = graph.constant(0)
         for members, strides in zip(self._separator.T, self._strides.T, strict=True):
-            if (members != NONE).any():
+            if states > 1 and (members != NONE).any():
                 state += graph.gather(drawn, [np.maximum(members, 0)]) * (strides * (members != NONE))
         if self._follows is None:
-            chosen = graph.gather(chances, [state, graph.iota(count)] if self.shape[1] > 1 else [0])
-            return Categorical.trusting(p=chosen).random(stream)
-        # In a chain a value is drawn for every state, and a walk from the end picks among them.
-        choices, is_end = Categorical.trusting(p=chances).random(stream), ~np.append(self._follows[1:], False)
+            return chosen(state, graph.iota(count))
         step, carry = graph.step_variable(count), graph.variable("state", (), ops.INT)
-        slot = count - 1 - step
-        own = ops.where(graph.gather(is_end, [slot]), graph.gather(state, [slot]), carry)
-        value = graph.gather(choices, [own, slot])
+        slot, is_end = count - 1 - step, ~np.append(self._follows[1:], False)
+        own = ops.where(graph.gather(is_end, [slot]), graph.gather(graph.broadcast_to(state, [count]), [slot]), carry)
+        value = chosen(own, slot)
         _, rows = graph.scan_rows(count, step, [carry], [0], [graph.gather(self._link(slot), [value, own])])
         return graph.flip(graph.vectorize([value], rows, count)[0])

@@ -1,8 +1,6 @@
 """Integrates out the unknowns on which the log density is quadratic, given the rest."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,41 +13,20 @@ from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.gaussian import ordering
 from sumrule.rewrites.gaussian.centred import Rescaled, centred
 from sumrule.rewrites.gaussian.elements import in_parts
-from sumrule.rewrites.gaussian.identification import listed, refuse_flat_directions
+from sumrule.rewrites.gaussian.identification import refuse_flat_directions
 from sumrule.rewrites.gaussian.pencil import Pencil
 from sumrule.rewrites.gaussian.rows import Rows, may_be_quadratic, read
 from sumrule.rewrites.gaussian.scales import constant_term
 from sumrule.rewrites.gaussian.sparse import Sparse
 from sumrule.rewrites.gaussian.states import in_states
 from sumrule.rewrites.gaussian.system import Solution, System, standardised
-from sumrule.rewrites.problem import Problem, Removal
+from sumrule.rewrites.problem import Lazy, Problem, Removal
 from sumrule.rewrites.terms import Term
-
-T = TypeVar("T")
+from sumrule.rewrites.words import listed
 
 _MOST_CHANGES = 8
 _FEW = 3  # Dimensions that quadrature can take.
 _NEGLIGIBLE, _ONCE = 5e4, 2e10  # Operations at each evaluation, and in all when nothing else is unknown.
-
-
-class _Lazy(Mapping[Node, T], Generic[T]):
-    """A mapping whose values are built when the first is asked for."""
-
-    def __init__(self, keys: Iterable[Node], build: Callable[[], Mapping[Node, T]]) -> None:
-        self._keys, self._built = dict.fromkeys(keys), functools.cache(build)
-
-    def __getitem__(self, key: Node) -> T:
-        self._keys[key]
-        return self._built()[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
-
-    def __iter__(self) -> Iterator[Node]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)
 
 
 def integrate_gaussian(problem: Problem) -> Problem | None:
@@ -186,7 +163,7 @@ def _removed(problem: Problem, system: System, others: Sequence[Term], solution:
 
     variables = list(system.starts)
     removal = Removal(
-        _Lazy(variables, lambda: system.by_variable(solution.draw(problem.stream))), _Lazy(variables, marginals)
+        Lazy(variables, lambda: system.by_variable(solution.draw(problem.stream))), Lazy(variables, marginals)
     )
     terms = [*others, *solution.terms(), constant_term(system.rows[0].term, system.constant)]
     return problem.rewritten(problem.reading(variables), terms, _note(problem, system, removal), removal)

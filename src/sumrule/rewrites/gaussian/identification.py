@@ -9,6 +9,7 @@ from sumrule.rewrites.affine import Entries
 from sumrule.rewrites.gaussian import ordering
 from sumrule.rewrites.gaussian.sparse import Factorisation
 from sumrule.rewrites.gaussian.system import System, joined
+from sumrule.rewrites.words import listed
 
 _DEPENDENT = 1e-12  # The least part of a column that the earlier ones may leave unexplained.
 _MOST_ROUNDS, _MOST_SHOWN = 50, 6
@@ -87,7 +88,3 @@ def _error(system: System, direction: Array, origin: int) -> InferenceError:
         owners[0].span,
         "Give it a proper prior." if len(elements) == 1 else "Give them proper priors, or drop one from the model.",
     )
-
-
-def listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
