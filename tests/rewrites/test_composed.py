@@ -45,6 +45,14 @@ PROGRAMS = {
         "x ~ wishart(3, identity_matrix(2)); points ~ multi_normal_prec([0, 0]', x);",
         9 * np.linalg.inv(np.eye(2) + POINTS.T @ POINTS),
     ),
+    **{
+        function: (
+            "cov_matrix[2] x;",
+            f"x ~ wishart(3, identity_matrix(2)); points ~ multi_normal([0, 0]', {function}(x));",
+            9 * np.linalg.inv(np.eye(2) + POINTS.T @ POINTS),
+        )
+        for function in ("inverse", "inverse_spd")
+    },
     "inverse wishart": (
         "cov_matrix[2] x;",
         "x ~ inv_wishart(3, identity_matrix(2)); points ~ multi_normal([0, 0]', x);",

@@ -59,6 +59,7 @@ PAIRS = {
     "standard deviation": (sr.Flat(0), lambda x, h: sr.Normal(h, x), TIMES),
     "missing rows": (sr.Gamma(2, 1), lambda x, h: sr.Poisson(x), [1, None, 4]),
     "wishart": (sr.Wishart(4, SCALE), lambda x, h: sr.MultivariateNormal(h, precision=x), POINTS),
+    "inverted": (sr.Wishart(4, SCALE), lambda x, h: sr.MultivariateNormal(h, np.linalg.inv(x)), POINTS),
     "inverse wishart": (sr.InverseWishart(4, SCALE), lambda x, h: sr.MultivariateNormal(0, x / h), POINTS),
     "wisharts": (sr.InverseWishart(4, SCALE), lambda x, h: sr.MultivariateNormal(h, x[FLIPS]), POINTS, (2, 3, 3)),
 }

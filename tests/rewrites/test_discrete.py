@@ -258,3 +258,32 @@ def test_impossible_evidence_is_an_error():
 
     with pytest.raises(sr.DataError, match="impossible for every value of z"):
         sr.infer(model())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_chains_with_branches_and_uneven_ranges(seed):
+    rng, count = np.random.default_rng(seed), 14
+    largest, names = np.where(rng.random(count) < 0.15, 2, 1), rng.permutation(count)
+    links = np.array([*((k, k - 1) for k in range(1, count)), rng.choice(count, 2, replace=False)])
+    links[-4:-1, 1] = rng.integers(0, count - 4, 3)
+    (left, right), weights = names[links].T, rng.normal(size=(count, 3, 3))
+
+    @sr.model
+    def model():
+        z = sr.sample("z", sr.DiscreteUniform(0, largest))
+        sr.add_log_density("links", sr.array(weights)[np.arange(count), z[left], z[right]])
+
+    every = np.indices(largest + 1).reshape(count, -1)
+    logs = weights[np.arange(count)[:, None], every[left], every[right]].sum(0) - np.log(largest + 1).sum()
+    post, chances = sr.infer(model(), seed=1), special.softmax(logs)
+    assert post.log_evidence().value == approx(special.logsumexp(logs), abs=1e-12)
+    assert post["z"].cdf(0) == approx((every == 0) @ chances, abs=1e-12)
+    drawn = post.draws("z").reshape(4000, count).T
+    agree = (every[left] == every[right]) @ chances
+    assert (drawn[left] == drawn[right]).mean(1) == approx(agree, abs=4.5 * 0.5 / np.sqrt(4000))
+
+
+def test_named_states_come_back():
+    dark = 0.2 * (0.1 * (0.1 * 0.8 + 0.9 * 0.99) + 0.9 * 0.9 * 0.9)
+    post = sr.infer(sprinkler(), seed=1)
+    assert post["sky"].probabilities()["dark"] == approx(dark / np.exp(post.log_evidence().value), rel=1e-12)

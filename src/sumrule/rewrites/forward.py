@@ -28,7 +28,7 @@ def _without(problem: Problem, continuous: bool) -> Problem | None:
     smaller = problem
     for leaf in found:
         site, term, family = leaf
-        if smaller.limits_another(site.variable):
+        if problem.limits_another(site.variable) and smaller.limits_another(site.variable):
             break
         if not site.constraint.discrete:
             summed = None

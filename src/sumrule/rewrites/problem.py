@@ -70,10 +70,6 @@ class Problem:
         chosen = frozenset(variables)
         return [term for term in self.terms if term.density.free & chosen]
 
-    def checks(self, variable: Node) -> bool:
-        """Is there a check that some values of this variable might fail? It then bounds the variable."""
-        return any(variable in check.args[1].free for check in checks_in(self.reading([variable])))
-
     @functools.cached_property
     def summation(self) -> Summation:
         """The plan for summing out all the discrete unknowns, of which there must be some."""

@@ -48,7 +48,7 @@ def _removed(problem: Problem, site: Unknown, block: Sequence[Unknown], terms: S
     update, powers = found[0], [statistic.power for statistic in found[0].found.coefficients if statistic != LOG]
     if len(powers) != 1 or any(node.free for node in (update.prior.nodes() if update.prior else ())):
         return None
-    if problem.checks(x) or any(problem.limits_another(other.variable) for other in (site, *block)):
+    if any(problem.limits_another(other.variable) for other in (site, *block)):
         return None
     gaussian = integrate_gaussian(Problem(problem.original, (site, *block), tuple(terms), problem.stream))
     if gaussian is None or gaussian.unknowns != (site,) or len(gaussian.removals) != 1:

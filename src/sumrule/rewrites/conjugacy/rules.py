@@ -7,8 +7,10 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.models import Unknown
+from sumrule.models.terms import checks_in
 from sumrule.rewrites.conjugacy import textbook
 from sumrule.rewrites.conjugacy.expansion import Expansion
+from sumrule.rewrites.conjugacy.inverses import without_inverse
 from sumrule.rewrites.conjugacy.notes import note
 from sumrule.rewrites.conjugacy.pairs import WISHART, Pair, Update, pair_for
 from sumrule.rewrites.discrete import keeps_sum_short
@@ -61,12 +63,13 @@ def _is_prior(term: Term, site: Unknown, pair: Pair) -> bool:
 
 def update_of(site: Unknown, pair: Pair, terms: Sequence[Term], origin: int) -> tuple[Update, list[Term]] | None:
     """The variable's update, and the terms that are not its prior."""
+    if any(site.variable in check.args[1].free for check in checks_in(terms)):
+        return None  # A check that some of its values might fail is one more bound.
     prior = next((term for term in terms if _is_prior(term, site, pair)), None)
     others, found = [term for term in terms if term is not prior], Expansion(site.variable, pair.allows)
-    # Only the squares of a multivariate normal are sure to keep a scale matrix positive definite.
-    if (pair is WISHART and not all(term.statement and term.weight.min() >= 0 for term in others)) or not found.add(
-        others
-    ):
+    if pair is WISHART and not all(term.statement and term.weight.min() >= 0 for term in others):
+        return None  # Only the squares of a density are sure to keep the scale matrix positive definite.
+    if not found.add(others):
         return None
     family = prior and prior.statement and textbook.plain(prior.statement.distribution)
     return Update(site, family, found, origin), others
@@ -74,8 +77,9 @@ def update_of(site: Unknown, pair: Pair, terms: Sequence[Term], origin: int) -> 
 
 def removed(problem: Problem, site: Unknown, pair: Pair) -> Problem | None:
     variable, terms = site.variable, problem.reading([site.variable])
-    found = update_of(site, pair, terms, problem.original.origin)
-    if found is None or problem.limits_another(variable) or problem.checks(variable):
+    plain = [without_inverse(term, variable) for term in terms] if pair is WISHART else terms
+    found = update_of(site, pair, plain, problem.original.origin)
+    if found is None or problem.limits_another(variable):
         return None
     update, others = found
     if any(not term.density.free and not np.isfinite(term.density.value).all() for term in update.found.rest):
@@ -87,6 +91,5 @@ def removed(problem: Problem, site: Unknown, pair: Pair) -> Problem | None:
         removal = Removal({variable: posterior.random(problem.stream, variable.shape)}, {variable: posterior})
     read = frozenset().union(*(node.free for node in posterior.nodes()))
     words = note(update, others, posterior, [other.name for other in problem.unknowns if other.variable in read])
-    return problem.rewritten(
-        terms, [*update.found.rest, Term.of(integral.log_mass, site.name, site.span)], words, removal
-    )
+    mass = Term.of(integral.log_mass, site.name, site.span)
+    return problem.rewritten(terms, [*update.found.rest, mass], words, removal)

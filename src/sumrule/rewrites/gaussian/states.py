@@ -18,10 +18,10 @@ from sumrule.distributions.constraints import real
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.affine.form import flat
-from sumrule.rewrites.gaussian.identification import listed
 from sumrule.rewrites.gaussian.scales import ONE, is_almost_never_zero, known
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Term
+from sumrule.rewrites.words import listed
 
 _SHORTEST = 8
 
