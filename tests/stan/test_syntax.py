@@ -20,7 +20,7 @@ def outline(node):
     if isinstance(node, dict):
         return {key: outline(item) for key, item in node.items()}
     if is_dataclass(node):
-        kept = [field.name for field in fields(node) if field.name not in ("span", "notation")]
+        kept = [field.name for field in fields(node) if field.name not in ("span", "notation", "source")]
         return type(node).__name__, [outline(getattr(node, name)) for name in kept]
     return node
 
