@@ -93,6 +93,7 @@ def test_draws_follow_the_density_between_the_nodes():
         (lambda x: -0.5 * np.log1p(x * x), {}, "fall off as x"),
         (lambda scale: -np.log(scale) - scale, {"lower": 0}, "fall off as scale falls"),
         (lambda p: -np.log1p(-p), {"lower": 0, "upper": 1}, "fall off as p rises"),
+        (lambda a, b: -np.logaddexp(0, a - b) - np.logaddexp(0, -a - b), {}, "fall off as.* b rises"),
         (lambda a, b, c: normal(a + 2 * c, 0, 1) + normal(b, 0, 1), {}, "combination of a and c"),
     ],
 )
@@ -107,6 +108,18 @@ def test_what_cannot_be_resolved_goes_to_nuts():
     assert post.method == "nuts" and "Quadrature was not used" in post.explain()
     with pytest.raises(sr.InferenceError, match="5 dimensions"):
         fit(lambda a, b, c, d, e: normal(a, b, 1) + normal(b, c, 1) + normal(c, d, 1) + normal(d, e, 1) - e * e)
+
+
+def test_a_fatal_error_far_from_the_mass_does_not_end_the_fit():
+    code = 'parameters { real m; } model { m ~ student_t(30, 1, 1); if (m > 1e3) fatal_error("far"); }'
+    post = sr.infer(sr.from_stan(code=code), seed=1, progress=False)
+    assert post["m"].mean() == approx(1, abs=0.1) and "'far'" in post.explain()
+
+
+def test_a_frequency_is_found_among_hundreds_of_lesser_peaks():
+    times = np.random.default_rng(2).uniform(0, 60, 60)
+    post = fit(lambda w: normal(np.sin(17.3 * times), np.sin(w * times), 0.5), "auto", lower=0, upper=30)
+    assert post.method == "quadrature" and post["w"].mode() == approx(17.3, abs=1e-6)
 
 
 def test_independent_parts_are_integrated_apart():

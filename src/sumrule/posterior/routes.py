@@ -43,14 +43,18 @@ def _quadrature(problem: Problem, **settings: Any) -> PointSource:
         return _integrated(problem, True, **settings)
     except Unresolved as reason:
         names = ", ".join(site.name for site in problem.unknowns)
-        raise InferenceError(f"Quadrature over {names} cannot serve: {reason}.", hint='Use method="nuts".') from None
+        raise InferenceError(
+            f"Quadrature over {names} cannot serve: {reason.message}.", hint='Use method="nuts".'
+        ) from None
 
 
 def _auto(problem: Problem, **settings: Any) -> PointSource:
     try:
         return _integrated(problem, False, **settings)
     except Unresolved as reason:
-        remark = f"Quadrature was not used: {reason}."
+        remark = f"Quadrature was not used: {reason.message}."
+        if reason.peaks and not settings.get("init"):  # So that R-hat shows it if chains cannot pass between them.
+            settings["init"] = [reason.peaks[k % len(reason.peaks)] for k in range(settings["chains"])]
     source = _nuts(problem, **settings)
     source.remarks.append(remark)
     return source

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from sumrule.compiler.graph import Array
-from sumrule.errors import InferenceError
+from sumrule.errors import InferenceError, SumruleError
 from sumrule.inference.batches import BatchDensity
 from sumrule.inference.quadrature import scan
 from sumrule.inference.quadrature.lattice import Effort, Escapes, Lattice, Unresolved
 from sumrule.inference.quadrature.modes import Mode, climb, distinct, scattered
 from sumrule.models import Model
 
-_STARTS = 8
+_STARTS = 6  # Among the best points, and as many again among all.
+_BEST, _COMPARED = 96, 512
+_SCAN_OPERATIONS = 2 * 10**6
 _SEARCHES = 4
 _PROPOSALS_A_DIMENSION = 256
 _MOST_MODES = 24
@@ -28,26 +30,35 @@ class Integral:
     def __init__(self, batch: BatchDensity, most: int, hints: Sequence[Array] = ()) -> None:
         self.batch, self.model, self.reach = batch, batch.model, scan.reach(batch.model)
         self.effort = Effort.usual(self.model.dim, most)
-        try:
-            with np.errstate(all="ignore"):
+        self._modes: list[Mode] = []
+        with np.errstate(all="ignore"):
+            try:
                 self.lattice = self._search(hints)
-        except Escapes as escape:
-            raise _improper(self.model, escape.direction, self.reach) from None
+            except Escapes as escape:
+                raise _improper(self.model, escape.direction, self.reach) from None
+            except Unresolved as failure:
+                self._refuse_plateau()
+                failure.peaks = self._peaks()
+                raise
 
     def density(self, points: Array) -> Array:
         """NaN where it cannot be known: out of reach, or at a pole that rounding has hit."""
         inside = np.asarray((np.abs(points) <= self.reach).all(axis=1))
-        heights = np.fmax(self.batch(np.where(inside[:, None], points, 0.0)), -np.inf)
+        try:
+            heights = np.fmax(self.batch(np.where(inside[:, None], points, 0.0)), -np.inf)
+        except SumruleError as error:  # The point may be far from any mass, where a sampler would never go.
+            raise Unresolved(f"at some point the model stops with the error {error.message!r}") from error
         return np.where(inside & (heights < np.inf), heights, np.nan)
 
     def _search(self, hints: Sequence[Array]) -> Lattice:
         rng = np.random.Generator(np.random.SFC64(0))
-        points = np.vstack([scan.scan(self.model, rng), *hints])
+        points = np.vstack([scan.scan(self.model, _SCAN_OPERATIONS // (self.batch.cost + 1), rng), *hints])
         heights = np.fmax(self.density(points), -np.inf)
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
-        modes = climb(self.density, np.vstack([scattered(points, heights, _STARTS), *hints]))
+        modes = climb(self.density, np.vstack([_starts(points, heights), *hints]))
         for _ in range(_SEARCHES):
+            self._modes = modes
             self._check_modes(modes)
             lattice = Lattice(self.density, modes, self.effort)
             proposals = _heavy_tailed(modes, rng)
@@ -56,7 +67,7 @@ class Integral:
             missed = lattice.excess(points, heights) > _SURPRISE
             if not missed.any():
                 return lattice
-            modes = distinct([*modes, *climb(self.density, scattered(points[missed], heights[missed], _STARTS))])
+            modes = distinct([*modes, *climb(self.density, _starts(points[missed], heights[missed]))])
         raise Unresolved("importance sampling keeps finding mass that the nodes miss")
 
     def _check_modes(self, modes: Sequence[Mode]) -> None:
@@ -72,6 +83,19 @@ class Integral:
                 "Give them proper priors, or remove one of them.",
             )
 
+    def _refuse_plateau(self) -> None:
+        """Far out along some ray from a mode, is the density as high as ever? A lattice can drown in such a wedge."""
+        for centre, frame, height in self._modes[:1]:
+            rays = np.vstack([centre, frame.T, -frame.T])
+            ends = centre + rays * 0.5 / np.abs(rays / self.reach).max(axis=1, keepdims=True)
+            if len(high := ends[self.density(ends) > height - _SURPRISE]):
+                raise _improper(self.model, high[0], self.reach) from None
+
+    def _peaks(self) -> list[dict[str, Array]]:
+        masses, names = [mode.height + mode.log_volume for mode in self._modes], list(self.model.coordinates)
+        heavy = [mode for mode, mass in zip(self._modes, masses, strict=True) if mass > masses[0] - 2 * _SURPRISE]
+        return [self.model.values(names, mode.centre) for mode in heavy] if len(heavy) > 1 else []
+
     def draws(self, count: int, rng: "np.random.Generator") -> Array:
         with np.errstate(all="ignore"):
             return self.lattice.draws(count, rng)
@@ -84,6 +108,12 @@ class Integral:
                 return Lattice(self.density, self.lattice.modes, self.effort._replace(depth=_DEEP, most=10**6))
         except Unresolved:
             return self.lattice
+
+
+def _starts(points: Array, heights: Array) -> Array:
+    order = np.argsort(-heights)
+    chosen = order[:_BEST], order[:: 1 + len(order) // _COMPARED]
+    return np.vstack([scattered(points[some], heights[some], _STARTS) for some in chosen])
 
 
 def _heavy_tailed(modes: Sequence[Mode], rng: "np.random.Generator") -> Array:

@@ -7,12 +7,13 @@ how much they disagree bounds the error, smooth or not.
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sumrule.compiler.graph import Array
+from sumrule.errors import InferenceError
 from sumrule.inference.quadrature.chart import Chart
 from sumrule.inference.quadrature.modes import LogDensity, Mode
 
@@ -21,8 +22,10 @@ _WORST_ENVELOPE = 30.0
 _ROUND = 400  # The bookkeeping of a round of spreading costs as much as so many points.
 
 
-class Unresolved(Exception):
+class Unresolved(InferenceError):
     """Quadrature cannot vouch for an answer. The message says why."""
+
+    peaks: Sequence[Mapping[str, Array]] = ()  # The unknowns' values at the modes, if it saw several.
 
 
 class Escapes(Unresolved):
