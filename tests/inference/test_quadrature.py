@@ -116,6 +116,11 @@ def test_a_fatal_error_far_from_the_mass_does_not_end_the_fit():
     assert post["m"].mean() == approx(1, abs=0.1) and "'far'" in post.explain()
 
 
+def test_a_loop_that_might_not_end_far_from_the_mass_is_left_to_nuts():
+    code = "parameters { real m; } model { real x = m; while (x > 9) x -= 1; target += -x * x - m * m; }"
+    assert "could be very slow" in sr.infer(sr.from_stan(code=code), seed=1, progress=False).explain()
+
+
 def test_a_frequency_is_found_among_hundreds_of_lesser_peaks():
     times = np.random.default_rng(2).uniform(0, 60, 60)
     post = fit(lambda w: normal(np.sin(17.3 * times), np.sin(w * times), 0.5), "auto", lower=0, upper=30)

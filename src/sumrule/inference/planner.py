@@ -10,6 +10,7 @@ import numpy as np
 from sumrule import rewrites
 from sumrule.compiler import native
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph.cost import is_countable
 from sumrule.errors import InferenceError
 from sumrule.inference.batches import BatchDensity
 from sumrule.inference.quadrature import Integral, Unresolved
@@ -111,6 +112,8 @@ def integrate(problem: Problem, init: Init, forced: bool, threads: int | None) -
         raise Unresolved(_too_many(largest, forced))
     if len(parts) > _MOST_COMPONENTS and not forced:
         raise Unresolved(f"sampling {len(parts)} independent parts together costs less")
+    if not forced and not is_countable(part.total for part in parts):
+        raise Unresolved("the model has a solver or a loop, which could be very slow at the far points that it tries")
     batches = [BatchDensity(part, _USUAL_POINTS * 2**part.dim, threads) for part in parts]
     if not forced and any(batch.model.dim == 3 and batch.cost > _COSTLY for batch in batches):
         raise Unresolved("sampling costs less, with 3 dimensions and a costly density")

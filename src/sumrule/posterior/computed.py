@@ -24,6 +24,7 @@ from sumrule.rewrites import Problem
 _QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
 _SUMMARY_VALUES = 2**17  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
 _SUMMARY_OPERATIONS = 2 * 10**8  # Above this it takes the moments from them too.
+_TABLES = 1e-4  # The error in a tabulated distribution function.
 _SMOOTH = 3e-3  # A rule's error, in standard deviations, below which it is better than the draws.
 
 
@@ -146,8 +147,13 @@ class ComputedSource(PointSource):
         value = probability(node, law) if isinstance(law, Complete) else None
         if value is None:
             return None
-        error = 10 * sum(integral.lattice.error for integral in self.integrals) + 1e-13
-        return Estimate(value, error * max(min(value, 1 - value), 1e-300) + 1e-16 * value)
+        lattices, is_mixture = [x.lattice for x in self.integrals], isinstance(law, Mixed) and law.points > 1
+        relative = 10 * sum(x.error for x in lattices) + (1e-6 if lattices or is_mixture else 1e-12)
+        # A rough density errs in one place rather than in proportion, and a mixture lacks what lies beyond its nodes.
+        absolute = sum(10 * x.error for x in lattices if x.error > x.effort.target) + 1e-16 * value + 1e-300
+        absolute += is_mixture * (1e-30 + sum(math.exp(-x.effort.depth) for x in lattices))
+        absolute += sum(step.error + _TABLES for step in self.problem.removals if not step.exact)
+        return Estimate(value, relative * min(value, 1 - value) + absolute)
 
     def _by_rule(self, node: Node) -> Estimate | None:
         rule = self.cubatures.over(node.free)

@@ -33,3 +33,11 @@ def _own(node: Node) -> int:
         shapes = [*(arg.shape for arg in node.args), *(shape for shape, _ in node.attr[1])]
         return _SPECIAL_FUNCTION * sum(map(_size, shapes))
     return 0 if node.kind in _FREE else max(_size(source.shape) for source in (node, *node.args[-1:]))
+
+
+def is_countable(outputs: Iterable[Node]) -> bool:
+    """Solvers and whole blocks of statements are not: how long they run depends on the values that they are given."""
+    nodes = [node for node in walk(outputs, lambda node: bool(node.free)) if node.free]
+    return not any(node.kind is Kind.CALL and node.attr[0].numpy is None for node in nodes) and all(
+        is_countable(node.attr.nexts) for node in nodes if node.kind is Kind.SCAN
+    )

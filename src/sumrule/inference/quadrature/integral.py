@@ -1,6 +1,7 @@
 """A model of a few dimensions, integrated numerically and checked for mass that was missed."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ _PROPOSALS_A_DIMENSION = 256
 _MOST_MODES = 24
 _SURPRISE = 3.0  # Nats.
 _FLAT = 1e-9  # A direction is not identified if the others are fixed to this share of their range.
+_SLIVER = 1e-4
 _DEEP = 100.0
 
 
@@ -67,7 +69,15 @@ class Integral:
             missed = lattice.excess(points, heights) > _SURPRISE
             if not missed.any():
                 return lattice
-            modes = distinct([*modes, *climb(self.density, _starts(points[missed], heights[missed]))])
+            starts = _starts(points[missed], heights[missed])
+            known, modes = modes, distinct([*modes, *climb(self.density, starts)])
+            if len(modes) == len(known) and modes[0].log_mass < known[0].log_mass + 1:
+                # No new peak: such points may lie on a sliver, like the neck of a funnel, that is high but light.
+                heaviest = climb(self.density, starts, stay=True)[0].log_mass
+                if heaviest - lattice.log_integral < math.log(max(lattice.error, _SLIVER)):
+                    lattice.error += math.exp(heaviest - lattice.log_integral)
+                    return lattice
+                break
         raise Unresolved("importance sampling keeps finding mass that the nodes miss")
 
     def _check_modes(self, modes: Sequence[Mode]) -> None:
@@ -92,7 +102,7 @@ class Integral:
                 raise _improper(self.model, high[0], self.reach) from None
 
     def _peaks(self) -> list[dict[str, Array]]:
-        masses, names = [mode.height + mode.log_volume for mode in self._modes], list(self.model.coordinates)
+        masses, names = [mode.log_mass for mode in self._modes], list(self.model.coordinates)
         heavy = [mode for mode, mass in zip(self._modes, masses, strict=True) if mass > masses[0] - 2 * _SURPRISE]
         return [self.model.values(names, mode.centre) for mode in heavy] if len(heavy) > 1 else []
 

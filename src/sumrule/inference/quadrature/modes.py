@@ -1,6 +1,7 @@
 """Finds the peaks of a log density, from its values alone and from many starts at once."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,10 @@ class Mode(NamedTuple):
     height: float
 
     @property
+    def log_mass(self) -> float:
+        return self.height + self.log_volume + len(self.centre) * math.log(2 * math.pi) / 2
+
+    @property
     def log_volume(self) -> float:
         return float(np.linalg.slogdet(self.frame)[1])
 
@@ -37,8 +42,11 @@ def scattered(points: Array, heights: Array, count: int) -> Array:
     return np.asarray(points[order[np.argsort(-nearest, kind="stable")[:count]]])
 
 
-def climb(density: LogDensity, starts: Array, frame: Array | None = None) -> list[Mode]:
-    """Newton's method, in frames that follow the curvature so that differences are taken on the right scale."""
+def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
+    """Newton's method, in frames that follow the curvature so that differences are taken on the right scale.
+
+    With ``stay`` the points do not move, and only their frames are found.
+    """
 
     def at(points: Array) -> Array:
         heights = density(points.reshape(-1, dim)).reshape(points.shape[:-1])
@@ -47,7 +55,7 @@ def climb(density: LogDensity, starts: Array, frame: Array | None = None) -> lis
     dim, found = starts.shape[1], list[Mode]()
     stencil, heights = _stencil(dim), at(starts)
     x, heights = starts[heights > -np.inf], heights[heights > -np.inf]
-    frames = np.repeat((np.eye(dim) if frame is None else frame)[None], len(x), axis=0)
+    frames = np.repeat(np.eye(dim)[None], len(x), axis=0)
     for iteration in range(_MOST_ITERATIONS):
         if not len(x):
             break
@@ -62,7 +70,7 @@ def climb(density: LogDensity, starts: Array, frame: Array | None = None) -> lis
         frames = turned / np.sqrt(np.minimum(sizes, 1e4))[:, None]
         line = x[:, None] + _STEPS[:, None] * step.mT
         points, values = np.hstack([line, around]), np.hstack([at(line), nearby])
-        best = np.arange(len(x)), values.argmax(axis=1)
+        best = np.arange(len(x)), 0 if stay else values.argmax(axis=1)
         settled = (values[best] - heights < 0.02) & (np.abs(np.log(sizes)) < 1.0).all(axis=1)
         x, heights = points[best], values[best]
         if iteration >= _PATIENCE:  # Only the leader may go on.
@@ -113,5 +121,5 @@ def distinct(modes: Sequence[Mode]) -> list[Mode]:
             _squares(other, mode.centre[None])[0] < 4 and abs(other.log_volume - mode.log_volume) < 2 for other in kept
         ):
             kept.append(mode)
-    masses = np.array([mode.height + mode.log_volume for mode in kept])
+    masses = np.array([mode.log_mass for mode in kept])
     return [kept[k] for k in np.argsort(-masses) if masses[k] >= masses.max() - _NEGLIGIBLE]
