@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import worked_models as worked
 from pytest import approx
-from rewrites.oracles import as_reduced, as_written, some_values
+from rewrites.oracles import as_reduced, as_written, some_values, total
 from scipy import special, stats
 
 import sumrule as sr
@@ -48,6 +48,7 @@ PAIRS = {
     "exponential": (sr.ChiSquare(3), lambda x, h: sr.Exponential(x), TIMES),
     "mean wait": (sr.InverseGamma(2, 1), lambda x, h: sr.Exponential(1 / x), TIMES),
     "censored": (sr.Gamma(2, 1), lambda x, h: sr.Censored(sr.Exponential(x), upper=4.0), TIMES),
+    "no event yet": (sr.Gamma(2, 1), lambda x, h: sr.Bernoulli(np.exp(-x * TIMES)), FLIPS * 0 + 1),
     "gamma rate": (sr.Gamma(2, 1), lambda x, h: sr.Gamma(h, x), TIMES),
     "weibull": (sr.Gamma(2, 1), lambda x, h: sr.Weibull(3, x ** (-1 / 3)), TIMES),
     "pareto": (sr.Gamma(2, 1), lambda x, h: sr.Pareto(0.05, x), TIMES),
@@ -89,6 +90,7 @@ DECLINED = {
     "a shape": (sr.Gamma(2, 1), lambda x, h: sr.Gamma(x, 1), TIMES),
     "two powers": (sr.Gamma(2, 1), lambda x, h: sr.Normal(0, x), TIMES),
     "a mean as well": (sr.Gamma(2, 1), lambda x, h: sr.Normal(x, x**-0.5), TIMES),
+    "a chance of an event by now": (sr.Gamma(2, 1), lambda x, h: sr.Bernoulli(1 - np.exp(-x)), FLIPS),
     "a part of a chance": (sr.Beta(2, 3), lambda x, h: sr.Bernoulli(0.9 * x), FLIPS),
     "a truncated likelihood": (sr.Gamma(2, 1), lambda x, h: sr.Truncated(sr.Poisson(x), lower=1), COUNTS + 1),
     "a mixture": (sr.Dirichlet([1, 1]), lambda x, h: sr.Mixture(x, [sr.Poisson(1), sr.Poisson(5)]), COUNTS),
@@ -218,3 +220,32 @@ def test_normal_gamma_per_element(shares_mean):
 
 def test_an_independent_prior_is_not_normal_gamma():
     assert reduce(worked.equal_skill(worked.MEASUREMENTS)).model.dim == 1
+
+
+def some_function(rng, x, h, depth):
+    if not depth:
+        return x
+    e, k = some_function(rng, x, h, depth - 1), [2.0, 1.0, -1.0, h, TIMES, FLIPS][rng.integers(6)]
+    choices = [
+        *(lambda: e * k, lambda: k / e, lambda: 1 - e, lambda: 1 + e, lambda: e ** rng.choice([2, -1, -0.5, 0.5, 0.3])),
+        *(lambda: np.exp(-e), lambda: np.log(e), lambda: np.sum(e), lambda: np.broadcast_to(e, (6,))[GROUP]),
+        *(lambda: np.where(FLIPS, e, k), lambda: np.where(h > 1, e, x), lambda: e * x, lambda: e / x, lambda: e - x),
+    ]
+    return choices[rng.integers(len(choices))]()
+
+
+def test_whatever_is_removed_from_random_formulas_is_removed_rightly():
+    families = [sr.Poisson, sr.Bernoulli, sr.Exponential, lambda e: sr.Normal(0.5, e), lambda e: sr.GammaPoisson(2, e)]
+    removed = 0
+    for rng in map(np.random.default_rng, range(300)):
+        prior = [sr.Gamma(3, 2), sr.InverseGamma(3, 2), sr.Beta(2, 3)][rng.integers(3)]
+        try:
+            model = pair(prior, lambda x, h, r=rng: r.choice(families)(some_function(r, x, h, r.integers(1, 4))), FLIPS)
+            problem = reduce(model, [conjugate_pair])
+        except sr.SumruleError:
+            continue
+        for x, law in problem.removals[0].marginals.items() if problem.removals else ():
+            point, removed = some_values(model.unknowns, rng), removed + 1
+            found, expected = as_reduced(problem, point) + total([law.log_density(x)], point), as_written(model, point)
+            assert found == approx(expected, rel=1e-9) or not (np.isfinite(found) or np.isfinite(expected))
+    assert removed >= 15

@@ -54,8 +54,10 @@ class Elements:
 
     def too_many(self, ids: Any, log_entries: float | None = None) -> InfeasibleSumError:
         """The error for elements that must be summed together; by default, in one table of all their values."""
-        chosen = np.setdiff1d(np.array(ids), [NONE])
-        sites = [site for site in self.sites if np.isin(self.ids[site.variable], chosen).any()]
+        is_chosen = np.zeros(self.count + 1, bool)
+        is_chosen[ids] = True
+        chosen = np.flatnonzero(is_chosen[:NONE])
+        sites = [site for site in self.sites if is_chosen[self.ids[site.variable]].any()]
         digits = (np.log(self.sizes[chosen]).sum() if log_entries is None else log_entries) / math.log(10)
         tied = (
             f", because the model ties {chosen.size:,} values together"

@@ -194,11 +194,11 @@ class Expansion:
 
     def _by_monomial(self, statistic: Statistic, node: Node, weight: Node) -> None:
         found: Monomial | None = self._monomials.of(node)
-        if found is not None and statistic == LOG_COMPLEMENT:
-            found, statistic = combined(ONE, found, -1), LOG
         if statistic == LOG and is_op(node, fn.exp) and found is not None and found.base is node:
             self._push(ITSELF, node.args[0], weight, node.shape)
             return
+        if found is not None and statistic == LOG_COMPLEMENT:
+            found, statistic = combined(ONE, found, -1), LOG
         if found is None or found.base is None or found.base is node:
             raise _NotLinearError
         coefficient, base, power, complement = found.coefficient, found.base, found.power, found.complement

@@ -42,7 +42,10 @@ def raised(coefficient: Node, exponent: float) -> Node:
 
 
 def _raised(a: Monomial | None, exponent: float | None) -> Monomial | None:
-    if a is None or exponent is None or (exponent % 1 and a.base is not None and graph.bounds(a.base)[0] < 0):
+    if a is None or exponent is None:
+        return None
+    least, most = graph.bounds(a.base) if exponent % 1 and a.base is not None else (0.0, 1.0)
+    if least < 0 or (a.complement and most > 1):  # The root of a square is not always the number itself.
         return None
     return Monomial(raised(a.coefficient, exponent), a.base, a.power * exponent, a.complement * exponent)
 
