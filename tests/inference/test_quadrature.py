@@ -94,7 +94,7 @@ def test_draws_follow_the_density_between_the_nodes():
         (lambda scale: -np.log(scale) - scale, {"lower": 0}, "fall off as scale falls"),
         (lambda p: -np.log1p(-p), {"lower": 0, "upper": 1}, "fall off as p rises"),
         (lambda a, b: -np.logaddexp(0, a - b) - np.logaddexp(0, -a - b), {}, "fall off as.* b rises"),
-        (lambda a, b, c: normal(a + 2 * c, 0, 1) + normal(b, 0, 1), {}, "combination of a and c"),
+        (lambda a, b, c: normal(a + 2 * c, 0, 1) + normal(b, 0, 1), {}, "(combination of|Give) a and c"),
     ],
 )
 def test_an_improper_posterior_is_refused_by_name(log_density, limits, message):
@@ -125,6 +125,19 @@ def test_a_frequency_is_found_among_hundreds_of_lesser_peaks():
     times = np.random.default_rng(2).uniform(0, 60, 60)
     post = fit(lambda w: normal(np.sin(17.3 * times), np.sin(w * times), 0.5), "auto", lower=0, upper=30)
     assert post.method == "quadrature" and post["w"].mode() == approx(17.3, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_frequency_is_found_when_the_noise_is_unknown_too(seed):
+    @sr.model
+    def wave(times, y):
+        w, noise = sr.sample("w", sr.Uniform(0, 30)), sr.sample("noise", sr.HalfCauchy(1))
+        sr.sample("y", sr.StudentT(9, np.sin(w * times), noise), observed=y)
+
+    rng = np.random.default_rng(seed)
+    times, frequency = rng.uniform(0, 60, 60), rng.uniform(1, 29)
+    post = sr.infer(wave(times, rng.normal(np.sin(frequency * times), 0.4)), seed=1, progress=False)
+    assert post["w"].mean() == approx(frequency, abs=0.01)
 
 
 def test_independent_parts_are_integrated_apart():

@@ -8,7 +8,7 @@ import numpy as np
 from sumrule.compiler.graph import Array
 from sumrule.inference.quadrature.integral import Integral
 from sumrule.inference.quadrature.lattice import Effort, Lattice, Unresolved
-from sumrule.inference.quadrature.modes import LogDensity, climb
+from sumrule.inference.quadrature.modes import LogDensity, climb, weighty
 
 _STENCIL = np.arange(-3, 5)
 _LAGRANGE = np.linalg.inv(np.vander(_STENCIL - 0.5, increasing=True))
@@ -146,7 +146,7 @@ class Curve:
         return self._log_share(density, np.vstack(starts), otherwise)
 
     def _log_share(self, density: LogDensity, starts: Array, otherwise: float) -> float:
-        if not (modes := climb(density, starts)):
+        if not (modes := weighty(climb(density, starts))):
             return -math.inf
         try:
             part = Lattice(density, modes, Effort.usual(starts.shape[1], _MOST_POINTS // 10))

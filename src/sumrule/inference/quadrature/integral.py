@@ -11,12 +11,13 @@ from sumrule.errors import InferenceError, SumruleError
 from sumrule.inference.batches import BatchDensity
 from sumrule.inference.quadrature import scan
 from sumrule.inference.quadrature.lattice import Effort, Escapes, Lattice, Unresolved
-from sumrule.inference.quadrature.modes import Mode, climb, distinct, scattered
+from sumrule.inference.quadrature.modes import Mode, climb, distinct, scattered, weighty
 from sumrule.models import Model
 
 _STARTS = 6  # Among the best points, and as many again among all.
 _BEST, _COMPARED = 96, 512
-_SCAN_OPERATIONS = 2 * 10**6
+_SCAN_OPERATIONS, _FEWEST_SCANNED, _MOST_SCANNED = 2 * 10**6, 96, 2048
+_RUGGED = 3  # With so many peaks in sight, there are probably more.
 _SEARCHES = 4
 _PROPOSALS_A_DIMENSION = 256
 _MOST_MODES = 24
@@ -54,11 +55,12 @@ class Integral:
 
     def _search(self, hints: Sequence[Array]) -> Lattice:
         rng = np.random.Generator(np.random.SFC64(0))
-        points = np.vstack([scan.scan(self.model, _SCAN_OPERATIONS // (self.batch.cost + 1), rng), *hints])
+        points = np.vstack([scan.scan(self.model, self._affordable(1), rng), *hints])
         heights = np.fmax(self.density(points), -np.inf)
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
         modes = climb(self.density, np.vstack([_starts(points, heights), *hints]))
+        modes = weighty(self._combed(modes, rng) if len(modes) >= _RUGGED else modes)
         for _ in range(_SEARCHES):
             self._modes = modes
             self._check_modes(modes)
@@ -70,7 +72,7 @@ class Integral:
             if not missed.any():
                 return lattice
             starts = _starts(points[missed], heights[missed])
-            known, modes = modes, distinct([*modes, *climb(self.density, starts)])
+            known, modes = modes, weighty(distinct([*modes, *climb(self.density, starts)]))
             if len(modes) == len(known) and modes[0].log_mass < known[0].log_mass + 1:
                 # No new peak: such points may lie on a sliver, like the neck of a funnel, that is high but light.
                 heaviest = climb(self.density, starts, stay=True)[0].log_mass
@@ -79,6 +81,22 @@ class Integral:
                     return lattice
                 break
         raise Unresolved("importance sampling keeps finding mass that the nodes miss")
+
+    def _affordable(self, effort: int) -> int:
+        """How many points to scan."""
+        count = _SCAN_OPERATIONS * effort**2 // (self.batch.cost + 1)
+        return min(max(count, _FEWEST_SCANNED * self.model.dim * effort), _MOST_SCANNED * effort)
+
+    def _combed(self, modes: list[Mode], rng: "np.random.Generator") -> list[Mode]:
+        """Search densely along each coordinate through the best mode, until that finds none better."""
+        for _ in range(_SEARCHES):
+            best, scanned = modes[0], scan.scan(self.model, self._affordable(8), rng)
+            points = np.vstack([np.where(axis, scanned, best.centre) for axis in np.eye(self.model.dim, dtype=bool)])
+            starts = _starts(points, np.fmax(self.density(points), -np.inf))
+            modes = distinct([*modes, *climb(self.density, starts)])
+            if modes[0].log_mass < best.log_mass + 1:
+                break
+        return modes
 
     def _check_modes(self, modes: Sequence[Mode]) -> None:
         if len(modes) > _MOST_MODES:

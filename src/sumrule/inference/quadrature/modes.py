@@ -78,9 +78,8 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
             settled |= ~leads | (iteration == _MOST_ITERATIONS - 1)
         found = distinct([*found, *map(Mode, x[settled], frames[settled], heights[settled].tolist())])
         going = ~settled
-        for mode in found:  # Whoever is on its flank, and as high as it should be there, need not walk on.
-            squares = _squares(mode, x)
-            going &= (squares > 16) | (np.abs(mode.height - heights - squares / 2) > 0.1 + squares / 4)
+        for mode in found:
+            going &= ~_is_on_flank(mode, x, heights)
         x, heights, frames = x[going], heights[going], frames[going]
     return found
 
@@ -113,13 +112,26 @@ def _squares(mode: Mode, points: Array) -> Array:
         return np.full(len(points), np.inf)
 
 
+def _is_on_flank(mode: Mode, points: Array, heights: Array) -> Array:
+    """Near the mode, and about as high as its curvature implies."""
+    squares = _squares(mode, points)
+    return np.asarray((squares < 36) & (np.abs(mode.height - heights - squares / 2) < 0.1 + squares / 4))
+
+
 def distinct(modes: Sequence[Mode]) -> list[Mode]:
-    """Each peak that matters once, the heaviest first."""
+    """Each peak once, the heaviest first."""
+
+    def is_part(mode: Mode, other: Mode) -> bool:
+        is_alike = _squares(other, mode.centre[None])[0] < 4 and abs(other.log_volume - mode.log_volume) < 2
+        is_lesser = mode.log_volume < other.log_volume + 2
+        return bool(is_alike or (is_lesser and _is_on_flank(other, mode.centre[None], np.array([mode.height]))[0]))
+
     kept: list[Mode] = []
     for mode in sorted(modes, key=lambda mode: -mode.height):
-        if not any(
-            _squares(other, mode.centre[None])[0] < 4 and abs(other.log_volume - mode.log_volume) < 2 for other in kept
-        ):
+        if not any(is_part(mode, other) for other in kept):
             kept.append(mode)
-    masses = np.array([mode.log_mass for mode in kept])
-    return [kept[k] for k in np.argsort(-masses) if masses[k] >= masses.max() - _NEGLIGIBLE]
+    return sorted(kept, key=lambda mode: -mode.log_mass)
+
+
+def weighty(modes: Sequence[Mode]) -> list[Mode]:
+    return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - _NEGLIGIBLE]

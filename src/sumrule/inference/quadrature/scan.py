@@ -10,8 +10,6 @@ from sumrule.compiler.graph import Array
 from sumrule.distributions.constraints import Affine, Interval
 from sumrule.models import Model, Unknown
 
-_POINTS_A_DIMENSION = 96
-_MOST_POINTS = 4096
 _MOST_LANDMARKS = 256
 # Free numbers beyond these cannot be told apart once they are transformed, or overflow when squared.
 _FARTHEST_REAL, _FARTHEST_LOG = 1e50, 300.0
@@ -70,9 +68,9 @@ def _thinned(values: Array, count: int) -> Array:
     return values if len(values) <= count else np.sort(values)[np.linspace(0, len(values) - 1, count).astype(int)]
 
 
-def scan(model: Model, affordable: int, rng: "np.random.Generator") -> Array:
+def scan(model: Model, count: int, rng: "np.random.Generator") -> Array:
     """(point, coordinate). Each coordinate is near 0, or of any magnitude, or at a landmark."""
-    count, numbers, marks = min(max(affordable, _POINTS_A_DIMENSION * model.dim), _MOST_POINTS), _landmarks(model), []
+    numbers, marks = _landmarks(model), []
     for coordinate in range(model.dim):
         constraint = element_range(model, coordinate)
         free = numbers if constraint is None else constraint.unconstrain(graph.constant(numbers)).value
