@@ -95,6 +95,10 @@ CASES = {
     "loop under a guard": Case("if (a > 0) for (n in 1:N) y[n] ~ normal(x[n], a); else y ~ normal(x, -a);"),
     "index from unknowns": Case("for (n in 1:N) target += b[1 + (x[n] > 0)] * x[n];"),
     "whole range": Case("for (n in 1:N) target += X[n, 1:3] * b[1:] * x[n];"),
+    "table from an earlier loop": Case(
+        "matrix[N, 3] m; for (n in 1:N) m[n] = x[n] * b';"
+        "for (n in 1:N) target += m[n, 1 + (x[n] > 0)] + sum(m[1:n, 2]);"
+    ),
     "window": Case("for (t in 4:N) x[t] ~ normal(-sum(x[t - 3:t - 1]), 1);"),
     "for each": Case(
         "for (v in x) target += v * a; for (k in g) target += b[k] ^ 2; for (v in X) target += v * a ^ 2;"
@@ -200,6 +204,9 @@ CASES = {
     "ragged variables": Case(
         "for (n in 1:N) { vector[g[n]] v = cumulative_sum(head(b, g[n])) * x[n];"
         "target += log_softmax(v)[1] * v[g[n]]; }"
+    ),
+    "factorisation under a guard": Case(
+        "for (n in 1:N) if (x[n] > 0) y[1:2] ~ multi_normal(b[1:2], [[x[n], 0], [0, 1]]);", lifts=False
     ),
     "too many lengths": Case("for (n in 1:N) target += log_sum_exp(x[1:n]) * y[n];", lifts=False),
     "results of several sizes": Case(

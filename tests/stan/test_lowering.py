@@ -136,6 +136,7 @@ def test_an_arm_that_is_not_taken_cannot_fail():
         ("vector[2] v = b;", "v has size 2 where the value has size 3"),
         ("vector[2 - N] v;", "v is declared with the size -8"),
         ("matrix[1000000, 1000000] m;", "m is declared with 1e\\+12 elements"),
+        ("int k = 1; while (k < a * 1e7) k *= 2; matrix[k, k] m; m[1, 1] = a; target += sum(m);", "m is declared"),
         ("target += forever(a);", "forever has called itself"),
     ],
 )

@@ -19,13 +19,19 @@ def gather(x: Any, indices: Sequence[Any]) -> Node:
     """``x[i, j, ...]`` on the leading axes, for indices that are known to be in range."""
     node, args = as_node(x), [as_node(index) for index in indices]
     shape = broadcast_shapes((), *(arg.shape for arg in args)) + node.shape[len(args) :]
-    if not args or (len(args) == 1 and shape == node.shape and _is_identity(args[0])):
+    if not args or (shape == node.shape and _is_identity(args, shape)):
         return node
     return make(Kind.GATHER, [node, *args], None, shape, node.type)
 
 
-def _is_identity(index: Node) -> bool:
-    return index.kind is Kind.IOTA or (index.literal and np.array_equal(index.value, np.arange(index.size)))
+def _is_identity(indices: Sequence[Node], shape: Sequence[Dim]) -> bool:
+    """Does each index count along its own axis?"""
+    for axis, index in enumerate(indices):
+        own = (shape[axis], *(1,) * (len(indices) - 1 - axis))
+        counts = index.literal and np.array_equal(index.value.ravel(), np.arange(index.size))
+        if index.shape not in (own, (1,) * axis + own) or not (counts or index.kind is Kind.IOTA):
+            return False
+    return True
 
 
 def scatter(x: Any, indices: Sequence[Any], values: Any, add: bool = False) -> Node:
@@ -34,7 +40,7 @@ def scatter(x: Any, indices: Sequence[Any], values: Any, add: bool = False) -> N
     type = common_type([node, update])
     shape = broadcast_shapes((), *(arg.shape for arg in args)) + node.shape[len(args) :]
     update = broadcast_to(cast(update, type), shape)
-    if not args or (len(args) == 1 and shape == node.shape and _is_identity(args[0])):
+    if not args or (shape == node.shape and _is_identity(args, shape)):
         return as_node(node + update) if add else update
     return make(Kind.SCATTER, [cast(node, type), update, *args], add, node.shape, type)
 

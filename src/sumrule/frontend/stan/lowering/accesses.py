@@ -22,6 +22,10 @@ class Cell:
         self.loop: Domain | None = None  # The outermost loop that assigns it, of those since its declaration.
         self.history: History | None = None
 
+    @property
+    def is_changing(self) -> bool:
+        return self.loop is not None and self.loop.is_open
+
 
 @dataclass(eq=False)
 class Access:

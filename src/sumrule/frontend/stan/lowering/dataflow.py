@@ -33,8 +33,14 @@ class Dataflow:
     def read(self, cell: Cell, selectors: Sequence[Selector], domain: Domain) -> Node:
         if cell.current is not None:
             return select(cell.current, selectors)
-        if selectors and not self._are_traceable(selectors, domain):
-            return select(self.read(cell, (), domain), selectors)
+        is_traced = [self._are_traceable([pick], domain) for pick in selectors]
+        if domain.parent and not cell.domain.parent and not cell.is_changing and not (selectors and all(is_traced)):
+            return select(self.read(cell, (), cell.domain), selectors)
+        if not all(is_traced):  # Read all of the other axes, and then choose.
+            pairs = list(zip(selectors, is_traced, strict=True))
+            wider = self.read(cell, [pick if traced else None for pick, traced in pairs], domain)
+            kept = [(pick, traced) for pick, traced in pairs if not traced or pick is None or pick.shape]
+            return select(wider, [None if traced else pick for pick, traced in kept])
         position = flat_positions(cell.shape, selectors)
         if position.size == 0:
             return graph.broadcast_to(graph.cast(0, cell.type), position.shape)
@@ -74,8 +80,9 @@ class Dataflow:
         return is_plain and not all_known and len(cell.accesses) < _MOST_PATCHES
 
     def _are_traceable(self, selectors: Sequence[Selector], domain: Domain) -> bool:
-        """May these indices turn out to be data?"""
-        return self.is_data([selector for selector in selectors if selector is not None], domain, by_now=False)
+        """May these indices turn out to be a table of data?"""
+        picks = [selector for selector in selectors if selector is not None]
+        return all(graph.is_static(pick.shape) for pick in picks) and self.is_data(picks, domain, by_now=False)
 
     def is_data(self, nodes: Iterable[Node], domain: Domain, by_now: bool = True) -> bool:
         """Do the nodes follow from data alone? If ``by_now``, no statement that is yet to be read may matter."""

@@ -19,7 +19,7 @@ def guarded(
     for node in graph.walk(outputs, is_inside):
         if not node.free or not is_inside(node):
             continue
-        if node.kind in (Kind.CALL, Kind.SCAN) or (node.kind is Kind.RANDOM and node.args[1:]):
+        if _hides_checks(node):
             raise UnliftableError
         if node.kind is Kind.REQUIRE:
             if node.type is FLOAT:
@@ -29,6 +29,15 @@ def guarded(
             elif not is_data(node.args[1]):
                 raise UnliftableError
     return graph.substitute(outputs, new) if new else list(outputs)
+
+
+def _hides_checks(node: Node) -> bool:
+    """May it fail in a way that no guard reaches, as the factorisation inside a multivariate density does?"""
+    if node.kind is Kind.MACRO:
+        parts = graph.walk([node.attr.formula(node.args)], lambda part: bool(part.free) and part not in node.args)
+        own = (part for part in parts if part.free and part not in node.args)
+        return any(part.kind is Kind.REQUIRE or _hides_checks(part) for part in own)
+    return node.kind in (Kind.CALL, Kind.SCAN) or (node.kind is Kind.RANDOM and len(node.args) > 1)
 
 
 def check_alone(check: Node) -> Node:

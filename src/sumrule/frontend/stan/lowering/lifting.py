@@ -16,13 +16,13 @@ from sumrule.errors import ModelError, SumruleError
 from sumrule.frontend.stan import tree, types
 from sumrule.frontend.stan.library.registry import each_leaf
 from sumrule.frontend.stan.lowering.accesses import Cell
-from sumrule.frontend.stan.lowering.domains import Domain, UnliftableError
+from sumrule.frontend.stan.lowering.domains import UnliftableError
 from sumrule.frontend.stan.lowering.effects import acts, effects
 from sumrule.frontend.stan.lowering.general import run_opaque
 from sumrule.frontend.stan.lowering.interpreter import Arm
 from sumrule.frontend.stan.lowering.ragged import UnevenError
 from sumrule.frontend.stan.lowering.tracing import CHECK, Term, Tracer
-from sumrule.frontend.stan.lowering.values import UNSET, after, leaves, scalar_of
+from sumrule.frontend.stan.lowering.values import after, blank, leaves, scalar_of
 
 _FEW_TRIPS = 8  # A loop this short is unrolled if it cannot be lifted.
 _MOST_REPEATS = 200  # Of unrolled trips, recursive calls and copied statements, in one outermost statement.
@@ -167,15 +167,12 @@ class Lifter(Tracer):
             with self._inside(taken.astype(int), assigned):
                 value = arm()
                 if value is not None:
-                    merged = merged or each_leaf(lambda node: self._result_cell(node, outer), value)
+                    merged = merged or each_leaf(lambda node: Cell(blank(node), outer), value)
                     _require_alike(merged, value)
                     each_leaf(lambda cell, node: self._flow.write(cell, (), node, self._domain), merged, value)
         for cell in leaves(merged or ()):
             cell.current = None
         return merged and each_leaf(self.read, merged)
-
-    def _result_cell(self, like: Node, domain: Domain) -> Cell:
-        return Cell(graph.broadcast_to(UNSET[like.type], like.shape), domain)
 
     def _both(self, condition: Node, arms: tuple[Arm, Arm]) -> Any:
         """Run both arms of a branch on unknowns, each under its guard."""
@@ -205,7 +202,7 @@ class Lifter(Tracer):
         assigned, first_term = self._cells(does.assigned), len(self.terms)
         with self._inside(np.asarray(counts), assigned, reads) as domain:
             for cell in assigned:
-                cell.loop = cell.loop if cell.loop and cell.loop.is_open else domain
+                cell.loop = cell.loop if cell.is_changing else domain
             self._body(loop.body, {loop.variable: item(domain.step)}, assigned)
         if not self._in_loop:
             for cell in assigned:

@@ -17,7 +17,7 @@ from sumrule.frontend.stan.lowering.guards import guarded
 from sumrule.frontend.stan.lowering.interpreter import Arm, Interpreter
 from sumrule.frontend.stan.lowering.ragged import UnevenError, is_ragged
 from sumrule.frontend.stan.lowering.selection import Selector
-from sumrule.frontend.stan.lowering.values import UNSET, leaves, regrouped
+from sumrule.frontend.stan.lowering.values import blank, leaves, regrouped
 
 CHECK = "a check"  # The name of a term that is zero, and is there to reject or to print.
 
@@ -83,12 +83,12 @@ class Tracer(Interpreter):
 
     def new_variable(self, name: str, value: Node) -> Cell:
         self._require_even([value])
-        cell = Cell(graph.broadcast_to(UNSET[value.type], value.shape), self._domain, self._guard)
+        cell = Cell(blank(value), self._domain, self._guard)
         self._flow.write(cell, (), value, self._domain)
         return cell
 
     def load(self, cell: Cell, selectors: Sequence[Selector]) -> Node:
-        if cell.current is None and self._in_loop:
+        if cell.current is None and cell.is_changing:
             self._require_even([selector for selector in selectors if selector is not None])
         return self._flow.read(cell, selectors, self._domain)
 

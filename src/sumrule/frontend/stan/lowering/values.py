@@ -1,17 +1,25 @@
 """Stan's values as nodes, or as tuples of them."""
 
+import functools
 import math
+import os
 from typing import Any
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node, Shape
 from sumrule.compiler.ops import FLOAT, INT, Scalar
-from sumrule.errors import ModelError
 from sumrule.frontend.stan.library.constraints import Declared
+from sumrule.frontend.stan.lowering.selection import fatal_rule
 from sumrule.frontend.stan.types import Type
 
-UNSET = {FLOAT: math.nan, INT: -(2**31)}  # What Stan's variables hold before they are assigned.
-_MOST_ELEMENTS = 2**31 - 1  # Stan counts a container's elements in an int.
+_UNSET = {FLOAT: math.nan, INT: -(2**31)}  # What Stan's variables hold before they are assigned.
+_BYTES_AN_ELEMENT = 32  # Its value, its derivative, and a copy of each.
+
+
+@functools.cache
+def _most_elements() -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
+    return min(memory // _BYTES_AN_ELEMENT, 2**31 - 1)  # Stan counts a container's elements in an int.
 
 
 def leaves(value: Any) -> list[Any]:
@@ -51,11 +59,19 @@ def unset(name: str, declared: Declared, outer: Shape = ()) -> Any:
     shape = outer + declared.shape
     if declared.items:
         return tuple(unset(name, item, shape) for item in declared.items)
-    size = math.prod(dim for dim in shape if isinstance(dim, int) and dim)
-    if size > _MOST_ELEMENTS:
-        message = f"{name} is declared with {size:.3g} elements, which is more than can be held in memory."
-        raise ModelError(message, graph.current_span(), "Check the sizes in its declaration.")
-    return graph.broadcast_to(UNSET[INT if declared.keyword == "int" else FLOAT], shape)
+    size = graph.as_node(math.prod(graph.cast(dim, FLOAT) if isinstance(dim, Node) else float(dim) for dim in shape))
+    if shape and graph.bounds(size)[1] > _most_elements():
+        rule = fatal_rule(
+            f"{name} is declared with {{0}} elements, which is more than memory can hold.", "Check its sizes."
+        )
+        axis = next((k for k, dim in enumerate(shape) if isinstance(dim, Node)), 0)
+        checked = graph.require(shape[axis], size <= _most_elements(), rule, size)
+        shape = (*shape[:axis], graph.as_dim(checked), *shape[axis + 1 :])
+    return graph.broadcast_to(_UNSET[INT if declared.keyword == "int" else FLOAT], shape)
+
+
+def blank(like: Node) -> Node:
+    return graph.broadcast_to(_UNSET[like.type], like.shape)
 
 
 def after(value: Node, checks: list[Node]) -> Node:
