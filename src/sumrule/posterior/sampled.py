@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from sumrule.compiler.graph import Array
 from sumrule.diagnostics import Diagnostics, Monitored, Trajectories, judge, screen
 from sumrule.files import SamplerSettings
+from sumrule.inference.batches import BatchDensity
 from sumrule.inference.chains import Chains
+from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.source import Source
 from sumrule.rewrites import Problem
 
+_BRIDGE = 2**31 + 2  # The random stream of its proposals.
 _MOST_UNSCREENED = 60  # A summary shows so many rows, and would need their exact values anyway.
 
 
@@ -59,6 +62,16 @@ class SampledSource(PointSource):
         """Fewer free numbers than elements, all of which move, leave any constant element to the constraint."""
         free = self.chains.positions[..., self.model.coordinates[name]]
         return free.shape[2] < self.variable(name).size and bool((free != free[:, :1]).any(axis=(0, 1)).all())
+
+    def log_integral(self) -> Estimate:
+        return self._bridged
+
+    @functools.cached_property
+    def _bridged(self) -> Estimate:
+        from sumrule.inference.bridge import bridge
+
+        value, error = bridge(BatchDensity(self.problem.model), self.positions, self._rng(_BRIDGE))
+        return Estimate(value, error + sum(step.error for step in self.problem.removals))
 
     def account(self) -> list[str]:
         run, (chains, length) = self.chains, self.shape
