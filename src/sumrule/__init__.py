@@ -1,5 +1,8 @@
 """Bayesian inference, compiled."""
 
+import importlib
+import typing
+
 from sumrule.api import infer as infer
 from sumrule.distributions import *  # noqa: F403
 from sumrule.errors import DataError as DataError
@@ -25,3 +28,21 @@ from sumrule.models import Model as Model
 from sumrule.posterior import Estimate as Estimate
 from sumrule.posterior import Marginal as Marginal
 from sumrule.posterior import Posterior as Posterior
+
+if typing.TYPE_CHECKING:
+    from sumrule.workflow.comparison import compare as compare
+    from sumrule.workflow.elicitation import find_prior as find_prior
+    from sumrule.workflow.storage import load as load
+
+# Each is imported from its module when first used, since a fit needs none of them.
+_LATER = {"compare": "workflow.comparison", "find_prior": "workflow.elicitation", "load": "workflow.storage"}
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name not in _LATER:
+        raise AttributeError(f"module 'sumrule' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sumrule.{_LATER[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_LATER])

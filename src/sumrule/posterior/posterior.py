@@ -1,17 +1,17 @@
 """The result of inference."""
 
 import os
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.diagnostics import Diagnostics, moments, screen
-from sumrule.errors import InferenceError, ModelError, did_you_mean
+from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_mean
 from sumrule.files import write_stan_csv
-from sumrule.inference.evidence import log_prior_mass
 from sumrule.models import Model
 from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.functions import Applied, Function, apply, span_of
@@ -19,6 +19,12 @@ from sumrule.posterior.marginal import Marginal
 from sumrule.posterior.source import Source
 from sumrule.posterior.summary import Summary
 from sumrule.posterior.variables import Variable
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from sumrule.workflow.sensitivity import Sensitivity
+    from sumrule.workflow.validation import CrossValidation
 
 _LARGEST_UNASKED = 1000  # Elements of a derived variable, above which a summary does not compute it unless named.
 _STAN_COLUMNS = {
@@ -129,8 +135,52 @@ class Posterior:
 
     def log_evidence(self) -> Estimate:
         """The log probability of the data, with every constant. It is refused unless each prior is proper."""
-        prior_mass, found = log_prior_mass(self.model), self._source.log_integral()
-        return Estimate(found.value - prior_mass, found.error)
+        evidence = self._source.log_evidence()
+        if not self.diagnostics.ok:
+            warnings.warn(f"The evidence rests on the draws. {self.diagnostics}", SumruleWarning, stacklevel=2)
+        return evidence
+
+    def loo(
+        self, sites: str | Sequence[str] | None = None, by: str | None = None, refits: int = 10, integrate: bool = True
+    ) -> "CrossValidation":
+        """The expected log density of each observation, or of each level of the factor ``by``, given all the others.
+
+        Where Pareto's k is too high, a unit's own unknowns are integrated out, and then at most ``refits`` fits made.
+        """
+        from sumrule.workflow.validation import loo, warned
+
+        return warned(loo(self._source, sites, by, refits, integrate))
+
+    def kfold(
+        self,
+        k: int = 10,
+        sites: str | Sequence[str] | None = None,
+        by: str | None = None,
+        seed: int | None = None,
+        executor: "Executor | None" = None,
+    ) -> "CrossValidation":
+        """As ``loo``, from ``k`` new fits that each leave out a share of the units. One seed gives the same shares."""
+        from sumrule.workflow.validation import kfold, warned
+
+        return warned(kfold(self._source, k, sites, by, seed, executor))
+
+    def sensitivity(self, *names: str, priors: Sequence[str] | None = None) -> "Sensitivity":
+        """Which variables lean on the prior, or on the ``priors`` of these unknowns, and where data contradict it."""
+        from sumrule.workflow.sensitivity import sensitivity
+
+        return sensitivity(self._source, names, priors)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for ``sr.load``. It includes the training data."""
+        from sumrule.workflow.storage import save
+
+        save(self, path)
+
+    def to_datatree(self, log_likelihood: bool = True) -> Any:
+        """An xarray DataTree for ArviZ. The pointwise log likelihood takes 8 bytes for each row and draw."""
+        from sumrule.workflow.datatree import to_datatree
+
+        return to_datatree(self._source, log_likelihood)
 
     def derive(self, **functions: Function) -> "Posterior":
         """A posterior with more variables, each a function of one draw: ``post.derive(lift=lambda a, b: b / a)``."""

@@ -12,6 +12,7 @@ from sumrule.compiler.graph import Array, Node
 from sumrule.diagnostics import Convergence, Diagnostics, convergence, moments
 from sumrule.errors import InferenceError, ModelError, did_you_mean
 from sumrule.files import SamplerSettings
+from sumrule.inference.evidence import log_prior_mass
 from sumrule.models import Model
 from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.laws import Empirical, Law
@@ -114,6 +115,10 @@ class Source(abc.ABC):
         """Of the model's density as written, over all its unknowns."""
         hint = 'Use method="auto" if few unknowns remain, as the exact and quadrature routes give it.'
         raise InferenceError(f"The method '{self.method}' does not estimate the evidence.", hint=hint)
+
+    def log_evidence(self) -> Estimate:
+        prior_mass, found = log_prior_mass(self.model), self.log_integral()
+        return Estimate(found.value - prior_mass, found.error)
 
     def extended(self, variable: Variable, draws: Array) -> Self:
         """A copy with one more variable."""

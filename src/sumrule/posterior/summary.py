@@ -67,16 +67,19 @@ class Summary(Mapping[str, dict[str, float]]):
 
         return pandas.DataFrame.from_dict(dict(self), orient="index")
 
-    def _lines(self, most_rows: float) -> Iterator[_Line]:
-        """Long variables are cut to one length, the greatest at which the table fits."""
+    def cut(self, most_rows: float = _MOST_ROWS) -> int | None:
+        """Long variables are cut to one length, the greatest at which the table fits. None if all are whole."""
         sizes = [variable.size for variable in self._variables]
         each = max(sizes, default=0)
         if sum(sizes) > most_rows:
             fitting = (n for n in range(int(most_rows), 0, -1) if sum(min(size, n) for size in sizes) <= most_rows)
             each = max(next(fitting, 0), _FEWEST_ROWS_EACH)
-        first = each if each < max(sizes, default=0) else None
+        return each if each < max(sizes, default=0) else None
+
+    def _lines(self, most_rows: float) -> Iterator[_Line]:
+        first = self.cut(most_rows)
         for variable in self._variables:
-            shown = variable.size if variable.size <= each else each - 1
+            shown = variable.size if first is None or variable.size <= first else first - 1
             for position in range(shown):
                 yield _Line(_printable(variable.element_name(position)), _cells(self._row(variable, position, first)))
             if shown < variable.size:
