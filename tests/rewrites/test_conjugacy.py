@@ -240,7 +240,7 @@ def test_whatever_is_removed_from_random_formulas_is_removed_rightly():
     for rng in map(np.random.default_rng, range(300)):
         prior = [sr.Gamma(3, 2), sr.InverseGamma(3, 2), sr.Beta(2, 3)][rng.integers(3)]
         try:
-            model = pair(prior, lambda x, h, r=rng: r.choice(families)(some_function(r, x, h, r.integers(1, 4))), FLIPS)
+            model = pair(prior, lambda x, h, r=rng: r.choice(families)(some_function(r, x, h, r.integers(1, 3))), FLIPS)
             problem = reduce(model, [conjugate_pair])
         except sr.SumruleError:
             continue

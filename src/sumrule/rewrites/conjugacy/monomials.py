@@ -100,7 +100,7 @@ class Monomials:
             return None
         first, last = node.args[0], node.args[-1]
         if is_op(node, fn.log):
-            return self.of(first)
+            return self.of(first) if graph.bounds(first)[0] >= 0 else None
         if is_op(node, ops.add) or is_op(node, ops.subtract):
             second = _raised(self._exponential(last, depth - 1), 1 if node.attr is ops.add else -1)
             return _times(self._exponential(first, depth - 1), second)

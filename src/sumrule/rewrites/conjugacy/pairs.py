@@ -54,7 +54,7 @@ class Update:
     def full(self, node: Any) -> Node:
         return graph.broadcast_to(node, self.site.variable.shape)
 
-    def is_positive(self, start: Any, gain: Node, where: str) -> bool:
+    def is_positive(self, start: Any, gain: Node, where: str, is_rate: bool = False) -> bool:
         """Is a parameter of the posterior, ``start + gain``, known to be positive? If known not to be, an error."""
         value = graph.as_node(start + gain)
         if not value.free and not (value.value > 0).all():
@@ -65,8 +65,8 @@ class Update:
                 self.site.span,
                 "Give it a proper prior, or more data.",
             )
-        # A bound of 0 is met with probability 0 by continuous unknowns, but may well be met by discrete ones.
-        is_smooth = all(free.type is ops.FLOAT for free in value.free)
+        # A sum of squares or exposures of continuous unknowns is 0 with probability 0. Other parameters may well be.
+        is_smooth = is_rate and all(free.type is ops.FLOAT for free in value.free)
         least, keeps_prior = graph.bounds(value)[0], self.prior is not None and graph.bounds(gain)[0] >= 0
         return keeps_prior or least > 0 or (least == 0 and is_smooth)
 
@@ -100,7 +100,7 @@ def _gamma(update: Update) -> Integral | None:
     start, rate = (1.0 / power, 0.0) if prior is None else _shape_and_rate(prior)
     rise, cost = found.of(LOG) / power, -found.of(Statistic("power", power))
     ends = ("near 0", "towards infinity")[:: 1 if power > 0 else -1]
-    if not (update.is_positive(start, rise, ends[0]) & update.is_positive(rate, cost, ends[1])):
+    if not (update.is_positive(start, rise, ends[0]) & update.is_positive(rate, cost, ends[1], is_rate=True)):
         return None
     shape, scale = start + rise, rate + cost
     if prior is None:
