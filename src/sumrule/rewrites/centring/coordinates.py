@@ -22,6 +22,7 @@ from sumrule.rewrites.problem import Problem
 
 _PROBES = 48
 _PROBE_STEP = 1e-4
+_SLACK = 1.25  # For the noise in a variance.
 
 
 class Coordinates:
@@ -131,7 +132,8 @@ class _Recentred(Coordinates):
     def refit(self, points: Array, gradients: Array, rng: "np.random.Generator") -> tuple[Array, Array]:
         own, before = self.to_model(points), {node: x.copy() for node, x in self.settings.items()}
         chosen = np.linspace(0, math.prod(points.shape[:-1]) - 1, _PROBES).astype(int)
-        self._observe(points.reshape(-1, self.model.dim)[chosen], gradients.reshape(-1, self.model.dim)[chosen], rng)
+        rows, slopes = points.reshape(-1, self.model.dim), gradients.reshape(-1, self.model.dim)
+        self._observe(rows[chosen], slopes[chosen], points.var(axis=1).mean(axis=0), rng)
         moved = self.from_model(own)
         heights, slopes = self.density.at_rows(moved)
         if np.isfinite(heights).all() and np.isfinite(slopes).all():
@@ -140,7 +142,7 @@ class _Recentred(Coordinates):
             self.settings[node][...] = x
         return points, gradients
 
-    def _observe(self, points: Array, gradients: Array, rng: "np.random.Generator") -> None:
+    def _observe(self, points: Array, gradients: Array, variances: Array, rng: "np.random.Generator") -> None:
         """Match the made-up observations to the slope and curvature of the density, less the prior's."""
         signs = np.zeros(points.shape)
         for block in self.blocks:
@@ -154,7 +156,9 @@ class _Recentred(Coordinates):
             u, sd, loc, scale, shift, factor = (next(values) for _ in range(6))
             reach, share = factor * sd, sd / scale
             slope, curvature = gradients[:, block.slots], curvatures[:, block.slots]
-            precision = np.maximum(_regression(curvature - share**2, reach**2), 0.0)
+            # Elements that the data fix only jointly, as a spline's weights, are freer than their curvature says.
+            bounds = curvature, _SLACK / variances[block.slots]
+            precision = np.maximum(np.minimum(*(_regression(x - share**2, reach**2) for x in bounds)), 0.0)
             pull = _regression(slope + share * (u - loc) / scale + reach * precision * (shift + factor * u), reach)
             for node, fitted in ((block.precision, precision), (block.pull, np.where(precision > 0, pull, 0.0))):
                 self.settings[node].flat[:] = np.where(np.isfinite(precision + pull), fitted, 0.0)
