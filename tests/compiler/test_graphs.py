@@ -5,6 +5,7 @@ import pytest
 
 from sumrule.compiler import graph as g
 from sumrule.compiler import ops
+from sumrule.compiler.graph.payloads import NORMAL
 from sumrule.compiler.llvm.target import WIDTHS, lane_width
 from sumrule.compiler.math import elementary as fn
 from sumrule.compiler.math.gamma import lgamma
@@ -90,3 +91,14 @@ def test_mapping_over_rows_equals_a_loop(name):
     assert evaluate_rows([terms], {q: points})[0] == pytest.approx(expected, rel=1e-10)
     mapped = compile_function([stacked], g.vectorize([terms], {q: stacked}, 5))
     assert mapped(points)[0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_rows_on_threads_are_the_same_on_any_number_of_cores(monkeypatch):
+    x, stream = g.variable("x", (500,)), g.variable("stream")
+    noisy = compile_function([x, stream], [fn.exp(x), g.random(NORMAL, g.broadcast_to(stream, (500,)))])
+    rows, results = RNG.normal(size=(4001, 500)), []
+    for cores in (1, 3):
+        monkeypatch.setattr("sumrule.threads.usable_cores", lambda cores=cores: cores)
+        results.append(noisy.rows(len(rows), [rows, 0.0], np.random.default_rng(1)))
+    np.testing.assert_allclose(results[0][0], np.exp(rows), rtol=1e-14)
+    assert np.array_equal(results[0][1], results[1][1]) and len(np.unique(results[0][1][:, 0])) == len(rows)

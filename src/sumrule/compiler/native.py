@@ -12,7 +12,7 @@ from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import HOOKS
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Function, Kernel, differentiate
-from sumrule.compiler.kernel.cost import instruction_count
+from sumrule.compiler.kernel.cost import UNKNOWN_TRIPS, instruction_count
 from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
 from sumrule.compiler.lowering.tables import tabulated
 from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
@@ -21,6 +21,7 @@ from sumrule.errors import SumruleError
 
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
 _MOST_IN_NUMPY = 6 * 10**7  # Operations.
+_PARTS, _WORTH_THREADS = 8, 2 * 10**7  # Instructions.
 _WORTH_COMPILING = 200  # Calls of a scalar kernel.
 
 
@@ -132,12 +133,23 @@ class RowFunction:
                 of_row(target).fill(view)
         self.program = Program(builder.function)
 
+    @functools.cached_property
+    def _cost(self) -> float:
+        return instruction_count(self.program.function) / UNKNOWN_TRIPS
+
     def rows(self, count: int, values: Sequence[Any], rng: "np.random.Generator | None" = None) -> list[Array]:
         """For inputs stacked on a first axis of length ``count``."""
         pairs = zip(values, self.inputs, strict=True)
         args: list[Array] = [np.ascontiguousarray(np.broadcast_to(x, (count, *n.shape)), _storage(n)) for x, n in pairs]  # type: ignore[arg-type]
         results: list[Array] = [np.empty((count, *node.shape), _storage(node)) for node in self.outputs]
-        self.program(count, *args, *results, rng=rng or np.random.default_rng())
+        rng = rng or np.random.default_rng()
+        if count < _PARTS or count * self._cost < _WORTH_THREADS:
+            self.program(count, *args, *results, rng=rng)
+        else:  # The parts are the same on any number of cores, and so are their random numbers.
+            parts = zip(*(np.array_split(x, _PARTS) for x in (*args, *results)), strict=True)
+            self.program.on_threads(
+                list(zip([(len(part[0]), *part) for part in parts], rng.spawn(_PARTS), strict=True))
+            )
         return [x.astype(bool) if node.type is BOOL else x for x, node in zip(results, self.outputs, strict=True)]
 
     def __call__(self, *values: Any, rng: "np.random.Generator | None" = None) -> list[Array]:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from sumrule.compiler.llvm.emit import emit
 from sumrule.compiler.llvm.target import Target, current_target
 from sumrule.compiler.ops import Scalar
 from sumrule.errors import InferenceError, SumruleError
+from sumrule.threads import map_on_threads
 
 _FIRST_WORDS = 2**16
 MOST_BYTES = 2**35
@@ -113,6 +115,23 @@ class Program:
         if self.workspace.context.status:
             raise self.error(self.workspace.context)
         return result
+
+    def on_threads(self, calls: Sequence[tuple[Sequence[Any], "np.random.Generator"]]) -> None:
+        """Make independent calls, each with its own arguments and generator."""
+        busy: list[Context] = []
+
+        def call(pair: tuple[Sequence[Any], "np.random.Generator"]) -> None:
+            workspace = Workspace(self)
+            busy.append(workspace.context)
+            self.run(*pair[0], workspace=workspace, rng=pair[1])
+            if workspace.context.status and not workspace.context.stop:
+                raise self.error(workspace.context)
+
+        def stop() -> None:
+            for context in busy:
+                context.stop = True
+
+        map_on_threads(call, calls, 1, stop)
 
     def error(self, context: Context) -> SumruleError:
         """The broken rule that ended a run of a program that ``explains``."""

@@ -7,7 +7,6 @@ What is undefined is NaN: for too few draws, for draws that are not finite, and 
 import functools
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,10 +15,10 @@ import numpy as np
 from sumrule.compiler.graph import Array
 from sumrule.diagnostics.mixing import Mixing, split
 from sumrule.diagnostics.ranks import exact_scores, near_scores, sorted_rows, standardised
+from sumrule.threads import map_on_threads
 
 FEWEST_DRAWS = 4  # A chain, for each half to have a variance.
 _BLOCK_VALUES = 2**17
-_BLOCKS_A_THREAD, _MOST_THREADS = 8, 8
 _FEWEST_SCREENED = 1000  # Draws in all. With fewer, every rank matters.
 _R_HAT_MARGIN, _ESS_MARGIN = 0.85, 1.5
 _SCORE_OF_95 = 1.6448536
@@ -69,13 +68,7 @@ def _tabulate(statistics: Callable[[Array], Array], variables: Sequence[Array], 
         with np.errstate(all="ignore"):
             return statistics(_joined(pieces))
 
-    if (threads := min(len(blocks) // _BLOCKS_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)) > 1:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(threads) as pool:
-            parts = list(pool.map(of_block, blocks))
-    else:
-        parts = list(map(of_block, blocks))
+    parts = map_on_threads(of_block, blocks)
     table = np.concatenate(parts, axis=1) if parts else np.full((count, sum(sizes)), np.nan)
     places = zip(variables, sizes, itertools.accumulate(sizes), strict=True)
     return [table[:, end - size : end].reshape(count, *draws.shape[2:]) for draws, size, end in places]

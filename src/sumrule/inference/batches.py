@@ -13,8 +13,9 @@ from sumrule.compiler.graph.evaluate import evaluator
 from sumrule.compiler.kernel import Context, Floats, Record, kernel
 from sumrule.compiler.program import Workspace, compiled
 from sumrule.errors import SumruleError
-from sumrule.inference.scheduling import run_all, usable_cores
+from sumrule.inference.scheduling import run_all
 from sumrule.models import Model
+from sumrule.threads import usable_cores
 
 _WORTH_COMPILING = 1.5e7  # Operations: NumPy does so many in the time that compiling takes.
 _WORTH_THREADS = 10**7

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import sys
 import threading
 import time
@@ -19,10 +18,6 @@ class Job(Protocol):
 
     def stop(self) -> None:
         """Make the current turn, on another thread, end at once."""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_all(jobs: Sequence[Job], threads: int, tick: Callable[[], None]) -> None:

@@ -2,20 +2,18 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sumrule.compiler.graph import Array, Node
 from sumrule.posterior.points import PointSource
+from sumrule.threads import map_on_threads
 from sumrule.workflow.elements import pieces
 from sumrule.workflow.likelihood import Likelihood
 
 _VALUES_AT_ONCE = 2**19
-_BLOCKS_A_THREAD, _MOST_THREADS = 4, 8
 
 Result = TypeVar("Result")
 
@@ -42,10 +40,7 @@ def map_blocks(
     for node, positions, _ in chosen:
         for length, rows in pieces(source, node, positions):
             blocks = [functools.partial(rows, start, min(start + step, length)) for start in range(0, length, step)]
-            with ThreadPoolExecutor(
-                min(1 + len(blocks) // _BLOCKS_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)
-            ) as pool:
-                results += pool.map(lambda block: function(block()), blocks)
+            results += map_on_threads(lambda block: function(block()), blocks)
     return results
 
 

@@ -3,7 +3,7 @@
 from sumrule.compiler.kernel.ir import Block, Code, Function, Value
 
 _LANES = 4
-_UNKNOWN_TRIPS = 20
+UNKNOWN_TRIPS = 20
 _LIBRARY_CALL = 40
 
 
@@ -15,7 +15,7 @@ def instruction_count(function: Function, callers: frozenset[Function] = frozens
         if block not in runs:
             control = block.owner
             trips = 1 if control.code is Code.IF else None if control.code is Code.REPEAT else control.args[0].number
-            trips = _UNKNOWN_TRIPS if trips is None else max(trips, 0)
+            trips = UNKNOWN_TRIPS if trips is None else max(trips, 0)
             runs[block] = times(block.parent) * (-(-trips // _LANES) if control.code is Code.LANES else trips)
         return runs[block]
 

@@ -15,10 +15,11 @@ from sumrule.inference.nuts.chain import STATS
 from sumrule.inference.nuts.remedies import remedied
 from sumrule.inference.nuts.runner import Runner
 from sumrule.inference.nuts.warmup import Warmup
-from sumrule.inference.scheduling import progress_bar, run_all, usable_cores
+from sumrule.inference.scheduling import progress_bar, run_all
 from sumrule.inference.starts import Init, starting_points
 from sumrule.models import Model
 from sumrule.rewrites.centring import Coordinates, recentred
+from sumrule.threads import usable_cores
 
 DEEPEST = 30
 _STAT_TYPES = {"depth": np.int64, "steps": np.int64, "divergent": np.bool_}
