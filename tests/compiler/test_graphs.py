@@ -102,3 +102,9 @@ def test_rows_on_threads_are_the_same_on_any_number_of_cores(monkeypatch):
         results.append(noisy.rows(len(rows), [rows, 0.0], np.random.default_rng(1)))
     np.testing.assert_allclose(results[0][0], np.exp(rows), rtol=1e-14)
     assert np.array_equal(results[0][1], results[1][1]) and len(np.unique(results[0][1][:, 0])) == len(rows)
+
+
+def test_the_root_of_an_underflow_has_a_finite_gradient():
+    q = g.variable("q", (1,))
+    value, gradient = compile_density(q, ops.sqrt(fn.exp(q[0])) + q[0])([-800.0])
+    assert (value, gradient[0]) == (-800.0, 1.0)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from sumrule.compiler import graph, ops
-from sumrule.compiler.math.elementary import log
+from sumrule.compiler import graph
+from sumrule.compiler.math.elementary import cbrt, log
 from sumrule.distributions import Gamma, Normal
 from sumrule.distributions.constraints import Interval, integers, positive, real, simplex
 from sumrule.errors import DataError, InferenceError, ModelError, Span
@@ -119,7 +119,7 @@ def test_a_discrete_unknown_of_infinite_range_is_refused():
     [
         (lambda x: log(x + 0.5), r"f\[3\] is nan. It comes from log\(-0.5\)"),
         (lambda x: log(abs(x)), r"f\[2\] is -inf"),
-        (lambda x: ops.sqrt(abs(x)), r"in x\[2\] is nan. sqrt\(0\) has no finite derivative"),
+        (lambda x: cbrt(abs(x)), r"in x\[2\] is nan. cbrt\(0\) has no finite derivative"),
         (lambda x: Normal(0, x + 0.5).log_density(0.0), "scale.* is -0.5"),
     ],
 )

@@ -11,7 +11,7 @@ import numpy as np
 
 from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Node
-from sumrule.compiler.graph.cost import operations
+from sumrule.compiler.graph.cost import is_countable, operations
 from sumrule.compiler.math.elementary import exp
 from sumrule.distributions.constraints import Affine, Interval, real
 from sumrule.errors import SumruleError
@@ -30,6 +30,7 @@ _TOLERANCE = 2e-3  # In the whole log density, at any draw. The nodes are chosen
 _ALONE_TOLERANCE = 1e-8
 _MOST_VALUES = 2**22
 _MOST_LEFT = 30  # With more dimensions left, the sampler has as hard a task as before.
+_FEWEST_SAMPLED = 50  # If the rest must be sampled anyway, fewer elements do not repay the work of setting this up.
 _GAIN = 12  # Fewer steps a draw, times more effective draws.
 _SAMPLER_OPERATIONS = 20  # For each dimension, in each step.
 
@@ -136,6 +137,9 @@ def _integrated(problem: Problem, groups: Groups, terms: Sequence[Term], trial: 
     site, prior, kinds = groups.site, groups.prior_grid(terms), len(groups.firsts)
     others = groups.integrand(prior.nodes(SEARCH_NODES)).free
     if others:
+        left = problem.model.dim - site.value.size
+        if (left > 3 and site.value.size < _FEWEST_SAMPLED) or not is_countable(t.density for t in problem.terms):
+            return None
         before = operations(term.density for term in problem.terms) + _SAMPLER_OPERATIONS * site.value.size
         each = operations([groups.integrand(prior.nodes(SEARCH_NODES))]) / SEARCH_NODES
         affordable, tolerance = _GAIN * before / each, _TOLERANCE

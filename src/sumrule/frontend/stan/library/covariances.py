@@ -9,7 +9,6 @@ from sumrule.compiler.math.elementary import exp, sin
 from sumrule.compiler.ops import Formula
 from sumrule.distributions.constraints import nonnegative, positive
 from sumrule.frontend.stan.library.checks import joined
-from sumrule.frontend.stan.library.reductions import root
 from sumrule.frontend.stan.library.registry import Call, builtin
 
 # Each as the factor on the scaled distance, and the polynomial in their product r that multiplies exp(-r).
@@ -47,7 +46,7 @@ def _stationary(call: Call, *values: Node) -> Any:
     if call.name not in _MATERN:
         return variance * exp(squared * (-0.5 / (length * length)))
     factor, polynomial = _MATERN[call.name]
-    distance = root(squared) * (factor / length)
+    distance = ops.sqrt(squared) * (factor / length)
     return variance * polynomial(distance) * exp(-distance)
 
 
@@ -56,7 +55,7 @@ def _periodic(call: Call, *values: Node) -> Any:
     sigma, length, period = (
         _positive(call, x, name) for x, name in zip(values[-3:], ("sigma", "length_scale", "period"), strict=True)
     )
-    phase = root(graph.total(_squared_gaps(call, list(values[:-3])), 2)) * (math.pi / period)
+    phase = ops.sqrt(graph.total(_squared_gaps(call, list(values[:-3])), 2)) * (math.pi / period)
     return sigma * sigma * exp(ops.square(sin(phase)) * (-2.0 / (length * length)))
 
 

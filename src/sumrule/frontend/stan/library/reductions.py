@@ -46,18 +46,13 @@ def _mean(call: Call, x: Node) -> Any:
 @builtin("variance sd")
 def _spread(call: Call, x: Node) -> Any:
     variance = graph.total(ops.square(x - _mean(call, x))) / ops.maximum(x.size - 1, 1)
-    return variance if call.name == "variance" else root(variance)
-
-
-def root(x: Node) -> Any:
-    """A square root whose slope at 0 is taken to be 0."""
-    return where(ops.equal(x, 0.0), 0.0, ops.sqrt(x))
+    return variance if call.name == "variance" else ops.sqrt(variance)
 
 
 @builtin("squared_distance distance")
 def _distance(call: Call, a: Node, b: Node) -> Any:
     squared = graph.total(ops.square(ops.subtract(*matched(call, a, b))))
-    return root(squared) if call.name == "distance" else squared
+    return ops.sqrt(squared) if call.name == "distance" else squared
 
 
 @builtin("log_sum_exp")
