@@ -77,7 +77,7 @@ divide = Op("divide", np.divide, lambda out, a, b: (1.0 / b, -out * (1.0 / b)))
 negative = Op("negative", np.negative, lambda out, x: (-1.0,), None)
 absolute = Op("absolute", np.abs, lambda out, x: (sign(x),), None)
 # As in Stan, nothing passes back through the root of 0, which is most often a tiny number that underflowed.
-sqrt = Op("sqrt", np.sqrt, lambda out, x: (where(equal(out, 0.0), 0.0, 0.5 / out),))
+sqrt: Op = Op("sqrt", np.sqrt, lambda out, x: (where(equal(out, 0.0), 0.0, 0.5 / out),))
 floor = Op("floor", np.floor)
 ceil = Op("ceil", np.ceil)
 trunc = Op("trunc", np.trunc)
@@ -91,13 +91,13 @@ remainder = Op("remainder", np.fmod, operands=INT)
 
 less = Op("less", np.less, None, None, BOOL)
 less_equal = Op("less_equal", np.less_equal, None, None, BOOL)
-equal = Op("equal", np.equal, None, None, BOOL)
+equal: Op = Op("equal", np.equal, None, None, BOOL)
 not_equal = Op("not_equal", np.not_equal, None, None, BOOL)
 identical = Op("identical", operator.is_)  # Of references.
 logical_and = Op("logical_and", np.logical_and, operands=BOOL)
 logical_or = Op("logical_or", np.logical_or, operands=BOOL)
 logical_not = Op("logical_not", np.logical_not, operands=BOOL)
-where = Op("where", lambda c, a, b: np.asarray(np.where(c, a, b))[()])  # Autodiff routes its adjoint by the condition.
+where: Op = Op("where", lambda c, a, b: np.asarray(np.where(c, a, b))[()])  # Its condition routes the adjoint.
 
 int_to_float = Op("int_to_float", np.float64, None, INT, FLOAT)
 float_to_int = Op("float_to_int", np.int64, None, FLOAT, INT)

@@ -21,6 +21,10 @@ def gather(x: Any, indices: Sequence[Any]) -> Node:
     shape = broadcast_shapes((), *(arg.shape for arg in args)) + node.shape[len(args) :]
     if not args or (shape == node.shape and _is_identity(args, shape)):
         return node
+    if node.kind is Kind.BROADCAST and len(args) == node.ndim:  # An index along which nothing changes is not needed.
+        source = node.args[0]
+        own = [0 if dim == 1 else arg for dim, arg in zip(source.shape, args[node.ndim - source.ndim :], strict=True)]
+        return broadcast_to(gather(source, own), shape)
     return make(Kind.GATHER, [node, *args], None, shape, node.type)
 
 
