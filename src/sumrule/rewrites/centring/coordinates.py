@@ -5,8 +5,9 @@ sampled as its distance from the resulting conditional mean, in conditional stan
 that is the non-centred form, and with a large one the centred form (Papaspiliopoulos, Roberts and Sköld 2007).
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +15,15 @@ import numpy as np
 
 from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph.evaluate import evaluator
 from sumrule.compiler.math.elementary import exp, log
 from sumrule.distributions.constraints import real
 from sumrule.models import Factor, Model
 from sumrule.rewrites.centring.effects import Effect, find_effects
 from sumrule.rewrites.problem import Problem
+from sumrule.threads import map_on_threads
 
+_VALUES_AT_ONCE = 2**15
 _PROBES = 48
 _PROBE_STEP = 1e-4
 _SLACK = 1.25  # For the noise in a variance.
@@ -93,16 +97,32 @@ class _Recentred(Coordinates):
         ]
         terms = graph.substitute([*(term for _, term in model.terms), *(b.log_slope for b in self.blocks)], self.values)
         factors = [Factor("", term) for term in terms]
+        self._function = functools.cache(self._prepared)
         self.moved = Model([*(replace(site, distribution=None) for site in unknowns), *factors], model.origin)
         super().__init__(native.Density(self.moved.q, self.moved.total, self.settings))
 
     def _at(self, model: Model, nodes: Sequence[Node], points: Array) -> list[Array]:
         """For each point, a row of each node's elements."""
-        nodes = model.of_q(graph.substitute(nodes, self.values) if model is self.moved else nodes)
-        settled = graph.substitute(nodes, {node: graph.data("setting", x) for node, x in self.settings.items()})
         rows = points.reshape(-1, model.dim)
-        found = native.evaluate_rows(settled, {model.q: rows})
+        found = self._function(model, tuple(nodes))(rows)
         return [x.reshape(len(rows), node.size) for x, node in zip(found, nodes, strict=True)]
+
+    def _prepared(self, model: Model, nodes: Sequence[Node]) -> Callable[[Array], list[Array]]:
+        """Every window asks for the same nodes, and building a graph takes longer than running it."""
+        outputs = model.of_q(graph.substitute(nodes, self.values) if model is self.moved else nodes)
+        if not all(map(native.suits_numpy, graph.walk(outputs, lambda node: bool(node.free)))):
+            compiled = native.compile_function([model.q, *self.settings], outputs)
+            return lambda rows: compiled.rows(len(rows), [rows, *self.settings.values()])
+        count = graph.variable("count", (), ops.INT)
+        stack = graph.variable("points", (count, model.dim))
+        run = evaluator(graph.vectorize(outputs, {model.q: stack}, count), [count, stack, *self.settings])
+
+        def in_blocks(rows: Array) -> list[Array]:
+            blocks = np.array_split(rows, min(1 + rows.size // _VALUES_AT_ONCE, max(len(rows), 1)))
+            found = map_on_threads(lambda block: run({count: len(block), stack: block, **self.settings}), blocks)
+            return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+        return in_blocks
 
     def _placed(self, points: Array, values: Sequence[Array]) -> Array:
         result = points.reshape(-1, self.model.dim).copy()
