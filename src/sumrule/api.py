@@ -40,24 +40,42 @@ def infer(
             raise InferenceError(f"There is no option '{name}'.", hint=hint or takes)
     settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress, **options}
     checked = {name: _checked(name, value) for name, value in settings.items()}
-    posterior = Posterior(routes.run(model, method, rewrite, **checked))
+    source = routes.run(model, method, rewrite, **checked)
+    source.request = {"method": method, "rewrite": rewrite} | {
+        k: checked[k] for k in checked if k not in ("seed", "init")
+    }
+    return _judged(Posterior(source))
+
+
+def prior(
+    model: Model, chains: int = 4, draws: int = 1000, seed: int | None = None, progress: bool = True
+) -> Posterior:
+    """The model without its observations: the prior of the unknowns, and the prior predictive of the outcomes."""
+    from sumrule.workflow import prior
+
+    _check_model(model, "prior")
+    settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress}
+    return _judged(Posterior(prior.prior(model, **{name: _checked(name, value) for name, value in settings.items()})))
+
+
+def _judged(posterior: Posterior) -> Posterior:
     if not posterior.diagnostics.ok:
-        warnings.warn(str(posterior.diagnostics), SumruleWarning, stacklevel=2)
+        warnings.warn(str(posterior.diagnostics), SumruleWarning, stacklevel=3)
     return posterior
 
 
-def _check_model(model: object) -> None:
+def _check_model(model: object, call: str = "infer") -> None:
     if isinstance(model, Model):
         return
     if inspect.isfunction(model):
-        call = f"{model.__name__}({', '.join(inspect.signature(model).parameters)})"
+        bound = f"{model.__name__}({', '.join(inspect.signature(model).parameters)})"
         first = "Call" if hasattr(model, "__wrapped__") else "Mark it with @sr.model, and call"
-        hint = f"{first} it with its data: sr.infer({call})."
+        hint = f"{first} it with its data: sr.{call}({bound})."
         raise ModelError(
-            f"sr.infer needs a model bound to data, but got the function {model.__name__} itself.", hint=hint
+            f"sr.{call} needs a model bound to data, but got the function {model.__name__} itself.", hint=hint
         )
     hint = "Call a function marked @sr.model with its data, or load a Stan program with sr.from_stan."
-    raise ModelError(f"sr.infer needs a model, but got {model!r:.60}.", hint=hint)
+    raise ModelError(f"sr.{call} needs a model, but got {model!r:.60}.", hint=hint)
 
 
 def check_method(method: object) -> None:

@@ -106,7 +106,7 @@ class Cubatures:
                 other, needed = self._of_integral(integral, deep), needed - own
                 rule = rule.times(other) if len(rule.weights) * len(other.weights) <= MOST_VALUES // 4 else None
         for variable, family in reversed(chain):
-            rule = _expanded(rule, variable, family) if rule and not needed else None
+            rule = expanded(rule, variable, family) if rule and not needed else None
         return None if needed else rule
 
 
@@ -139,7 +139,7 @@ def whole_numbers(family: Distribution) -> Array:
     return np.arange(int(least), int(most) + 1)
 
 
-def _expanded(rule: Cubature, variable: Node, family: Distribution) -> Cubature | None:
+def expanded(rule: Cubature, variable: Node, family: Distribution) -> Cubature | None:
     """With one more variable: each of its values, or its quantiles at the nodes of the tanh-sinh rule."""
     count, family = len(rule.weights), at_points(family, (), rule)
     try:

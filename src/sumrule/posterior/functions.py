@@ -32,7 +32,7 @@ class Applied(NamedTuple):
 
 def apply(function: Function, source: Source) -> Applied:
     """The function's parameter names pick the variables."""
-    variables = _arguments(function, source)
+    variables = arguments_of(function, source)
     source.require_draws()
     count = math.prod(source.shape)
     draws = source.draws([variable.name for variable in variables])
@@ -52,7 +52,7 @@ def span_of(function: Function) -> Span | None:
     return Span(code.co_filename, code.co_firstlineno) if code else None
 
 
-def _arguments(function: Function, source: Source) -> list[Variable]:
+def arguments_of(function: Function, source: Source) -> list[Variable]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,8 @@ from sumrule.posterior.variables import Variable
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from sumrule.workflow.checks import Check
+    from sumrule.workflow.decisions import Decision
     from sumrule.workflow.sensitivity import Sensitivity
     from sumrule.workflow.validation import CrossValidation
 
@@ -139,6 +141,56 @@ class Posterior:
         if not self.diagnostics.ok:
             warnings.warn(f"The evidence rests on the draws. {self.diagnostics}", SumruleWarning, stacklevel=2)
         return evidence
+
+    def predict(self, /, *, seed: int | None = None, **inputs: Any) -> "Posterior":
+        """This posterior with the outcomes at new inputs, or with none the fitted outcomes drawn again."""
+        from sumrule.workflow.prediction import predict
+
+        return Posterior(predict(self._source, inputs, seed))
+
+    def forecast(self, /, *, seed: int | None = None, **rows: Any) -> "Posterior":
+        """As ``predict``, for rows that follow the fitted ones: a series continues from each draw's last state."""
+        from sumrule.workflow.prediction import predict
+
+        return Posterior(predict(self._source, rows, seed, continues=True))
+
+    def do(self, /, *, seed: int | None = None, **values: Any) -> "Posterior":
+        """What if these variables had these values? All downstream is drawn afresh, and the rest stays as fitted."""
+        from sumrule.workflow.intervention import do
+
+        return Posterior(do(self._source, values, seed))
+
+    def update(self, /, *, seed: int | None = None, **rows: Any) -> "Posterior":
+        """The fit to the old rows and these together. Each argument that is given is appended along its first axis."""
+        from sumrule.workflow.updating import update
+
+        return update(self, rows, seed)
+
+    def refit(self, /, *, seed: int | None = None, **replacements: Any) -> "Posterior":
+        """A fit with some arguments replaced, which starts from where this one ended."""
+        from sumrule.workflow.updating import refit
+
+        return refit(self._source, replacements, seed)
+
+    def check(
+        self,
+        statistics: Mapping[str, Function] | None = None,
+        seed: int | None = None,
+        replicates: Mapping[str, str] | None = None,
+    ) -> "Check":
+        """Compare the data with replicates from the model, by named functions of one data set or by the defaults.
+
+        For a Stan program, ``replicates`` may name the generated quantity that replicates each variable of the data.
+        """
+        from sumrule.workflow.checks import check
+
+        return check(self._source, statistics, seed, replicates)
+
+    def decide(self, actions: Iterable[Any], utility: Function) -> "Decision":
+        """The best action by the mean of ``utility(action, ...)``, whose other parameter names pick variables."""
+        from sumrule.workflow.decisions import decide
+
+        return decide(self._source, actions, utility, self._estimate)
 
     def loo(
         self, sites: str | Sequence[str] | None = None, by: str | None = None, refits: int = 10, integrate: bool = True

@@ -4,7 +4,7 @@ import abc
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Source(abc.ABC):
 
     method: str
     partial = False
+    request: Mapping[str, Any] = {}  # The method and the options that the user chose, for a later fit to follow.
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -73,10 +73,10 @@ def _sort_factor(site: Factor, roles: Roles, is_stan: bool) -> None:
             is_prior = _only_checks(term.density) or not (shares_place or _reads_rows(site.log_density, is_stan))
         elif statement.value.free:
             is_repeated = statement.value.ndim - len(statement.distribution.event_shape) < term.density.ndim
-            is_prior = not list(_data_in(statement.value)) and not (is_repeated and _reads_rows(term.density, False))
+            is_prior = not list(data_in(statement.value)) and not (is_repeated and _reads_rows(term.density, False))
         else:
             value, family = statement
-            names = {leaf.attr for leaf in _data_in(value)}
+            names = {leaf.attr for leaf in data_in(value)}
             name = names.pop() if is_stan and len(names) == 1 else term.name
             value = graph.broadcast_to(value, term.density.shape + value.shape[value.ndim - len(family.event_shape) :])
             roles.observations.append(Observation(name, value, family, term.weighted, term.weights, term.span))
@@ -84,7 +84,7 @@ def _sort_factor(site: Factor, roles: Roles, is_stan: bool) -> None:
         (roles.priors if is_prior else roles.obstacles).append(term)
 
 
-def _data_in(value: Node) -> Iterator[Node]:
+def data_in(value: Node) -> Iterator[Node]:
     """The data whose values, rather than positions, a node reads."""
     pending, seen = [value], {value}
     while pending:

@@ -21,7 +21,7 @@ from sumrule.frontend.python.recording import Entry, Recording, Sampled
 from sumrule.models import Factor, Observed, Site, Tracked, Unknown
 
 
-def assemble(recording: Recording, stream: Node) -> list[Site]:
+def validate(recording: Recording) -> None:
     entries = list(recording.entries.values())
     variables = {entry.variable for entry in entries if isinstance(entry, Sampled)}
     for entry in entries:
@@ -31,6 +31,11 @@ def assemble(recording: Recording, stream: Node) -> list[Site]:
         if isinstance(entry, Sampled) and entry.missing is not None:
             _check_observations(entry, entry.missing, recording)
     refuse_missing_predictors(entries)
+
+
+def assemble(recording: Recording, stream: Node) -> list[Site]:
+    validate(recording)
+    entries = list(recording.entries.values())
     draws = _forward_draws(entries, stream)
     sites: list[Site] = []
     for entry in entries:

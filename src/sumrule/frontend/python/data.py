@@ -10,7 +10,8 @@ import numpy as np
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Handle, Node
 from sumrule.errors import DataError, did_you_mean
-from sumrule.frontend.python.tracer import Operand, Traced
+from sumrule.frontend.python.recording import Columns
+from sumrule.frontend.python.tracer import Operand, Traced, member_of
 
 _GAP_TYPES = ("NoneType", "MaskedConstant", "NAType")
 
@@ -127,12 +128,12 @@ class _OnPlainValues:
         return self._member[_numbers_of(key)]
 
 
-class Table(Operand):
+class Table(Operand, Columns):
     """A data frame whose numeric columns are traced. In arithmetic it is a matrix; its methods are the frame's own."""
 
     def __init__(self, name: str, frame: Any, columns: list[Any]) -> None:
         self._name, self._frame, self._names = name, frame, columns
-        self._columns: dict[Any, Any] = {}
+        self._columns = {}
 
     @functools.cached_property
     def node(self) -> Node:  # type: ignore[override]
@@ -162,7 +163,7 @@ class Table(Operand):
             raise AttributeError(name)
         if name in self._names:
             return self[name]
-        member = getattr(self._frame, name)
+        member = member_of(self._frame, name)
         return _OnPlainValues(member) if callable(member) else member
 
     def __len__(self) -> int:

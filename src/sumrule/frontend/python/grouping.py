@@ -17,10 +17,15 @@ from sumrule.models import Labels
 class Grouping(Traced):
     """Each row's position among ``levels``."""
 
-    def __init__(self, name: str, codes: Array, levels: Sequence[Any]) -> None:
+    def __init__(self, name: str, codes: Array, levels: Sequence[Any], argument: str | None = None) -> None:
         super().__init__(graph.data(name, codes))
-        self.name = name
+        self.name, self.argument = name, argument
         self.levels = self.states = tuple(levels)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's own, or None in a gap."""
+        return np.asarray(np.array([*self.levels, None], object)[np.nan_to_num(self.node.value, nan=-1).astype(int)])
 
     def per_level(self, column: Any) -> Any:
         """The one value that ``column`` has within each level."""
@@ -77,10 +82,14 @@ def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
     span = graph.current_span()
     if not isinstance(name, str) or labels is None:
         raise ModelError("sr.factor needs a name and then the labels.", span, 'Write sr.factor("county", county).')
+    recording = active_recording() or Recording()
+    argument = recording.argument_name(labels)
     if isinstance(labels, Grouping):
-        labels, levels = np.array(labels.levels, object)[labels.node.value], labels.levels if levels is None else levels
+        labels, levels = labels.labels, labels.levels if levels is None else levels
     objects = as_objects(labels)
     distinct = set(objects.ravel().tolist())
+    if name in recording.outcome_factors:
+        distinct = {label for label in distinct if not is_gap(label)}
     if any(map(is_gap, distinct)):
         index = np.argwhere(np.vectorize(is_gap, [bool])(objects))[0]
         raise DataError(f"{element(name, index)} is missing.", span, "Drop the row, or give it a label of its own.")
@@ -89,9 +98,9 @@ def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
         chosen = sorted(distinct, key=lambda label: (isinstance(label, str), label))
     if len(set(chosen)) < len(chosen):
         raise DataError(f"The levels of {name} are not all different.", span)
-    recording = active_recording() or Recording()
     chosen = list(dict.fromkeys([*recording.known_levels.get(name, ()), *chosen]))
-    recording.factors[name] = grouping = Grouping(name, encode(name, objects, chosen), list(map(_tidy, chosen)))
+    grouping = Grouping(name, encode(name, objects, chosen), list(map(_tidy, chosen)), argument)
+    recording.factors[name] = grouping
     return grouping
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
 from sumrule.distributions import Distribution
 from sumrule.errors import ModelError, Span
+from sumrule.frontend.python.reductions import Reductions
 from sumrule.models import Factor, Labels, Tracked
 
 
@@ -32,14 +33,32 @@ class Sampled:
     missing: Array | None = None  # Set for every site with observations.
     censoring: Array | None = None
     data_name: str = ""
+    arguments: frozenset[str] = frozenset()  # Those that its observations come from, such as y or frame['y'].
+    flags: frozenset[str] = frozenset()  # Those that its censoring comes from.
 
 
 Entry = Sampled | Factor | Tracked
 
 
+class Columns:
+    """Base of a traced table."""
+
+    _columns: dict[Any, Any]
+
+
 class Loop(NamedTuple):
     step: Node
     length: int
+
+
+class Scan(NamedTuple):
+    """An outermost scan, with what its step declared as that step saw it."""
+
+    loop: Loop
+    carries: list[Node]
+    firsts: list[Node]
+    nexts: list[Node]
+    entries: dict[str, Entry]
 
 
 @dataclass
@@ -49,6 +68,9 @@ class Recording:
     arguments: Mapping[str, Any] = field(default_factory=dict)  # As the function got them, to name one in an error.
     known_levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # These come first in their factors.
     factors: dict[str, Any] = field(default_factory=dict)  # What each call of ``factor`` returned.
+    scans: list[Scan] = field(default_factory=list)
+    reductions: Reductions = field(default_factory=Reductions)
+    outcome_factors: frozenset[str] = frozenset()  # These are only observed, so they may have gaps.
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -60,6 +82,16 @@ class Recording:
             hint = 'Give each its own name. In a loop, use shape=, sr.scan, or names such as f"x{i}".'
             raise ModelError(f"The name '{entry.name}' is already used{where}.", entry.span, hint)
         self.entries[entry.name] = dataclasses.replace(entry, labels=(None,) * len(self.loops) + entry.labels)
+
+    def argument_name(self, value: Any) -> str | None:
+        """What the caller calls this very object: an argument, or an entry or a column of one."""
+        for name, argument in self.arguments.items():
+            if argument is value:
+                return name
+            for key, part in parts_of(argument).items():
+                if part is value:
+                    return f"{name}[{key!r}]"
+        return None
 
     def of_all_steps(self, node: Node) -> Node | None:
         """The values of a node at every step of the enclosing scans, if they are data."""
@@ -73,6 +105,11 @@ class Recording:
         for loop in self.loops:
             stacked = graph.gather(stacked, [loop.step])
         return stacked
+
+
+def parts_of(argument: Any) -> Mapping[Any, Any]:
+    """The entries of a traced dict, or the columns of a table that the model has read."""
+    return argument if type(argument) is dict else argument._columns if isinstance(argument, Columns) else {}
 
 
 def stacked_entry(entry: Entry, rows: Mapping[Node, Node], length: int) -> Entry:
@@ -103,6 +140,12 @@ def record(recording: Recording) -> Iterator[Recording]:
 
 def active_recording() -> Recording | None:
     return _active.get()
+
+
+def reduced(name: str, operand: tuple[int, ...], compute: Callable[[], Any]) -> Any:
+    """The result of the reduction ``name`` of an operand of this shape, which in a prediction is the fitted one."""
+    recording = _active.get()
+    return recording.reductions.apply(name, operand, compute, bool(recording.loops)) if recording else compute()
 
 
 def recording_for(function: str, name: object) -> Recording:

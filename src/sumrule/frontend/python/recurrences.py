@@ -10,7 +10,7 @@ from sumrule.compiler.graph.arrays import common_type
 from sumrule.distributions.parameters import find_symbolic
 from sumrule.errors import DataError, ModelError
 from sumrule.frontend.python.data import as_numbers
-from sumrule.frontend.python.recording import Loop, Recording, active_recording, stacked_entry
+from sumrule.frontend.python.recording import Loop, Recording, Scan, active_recording, stacked_entry
 from sumrule.frontend.python.tracer import Traced
 
 
@@ -109,8 +109,9 @@ def scan(
             break
         carries = wider
     lasts, rows = graph.scan_rows(steps, loop.step, carries, firsts, nexts)
-    for name in [name for name in recording.entries if name not in earlier]:
-        recording.entries[name] = stacked_entry(recording.entries[name], rows, steps)
+    own = {name: entry for name, entry in recording.entries.items() if name not in earlier}
+    recording.scans += [] if recording.loops else [Scan(loop, carries, firsts, nexts, own)]
+    recording.entries |= {name: stacked_entry(entry, rows, steps) for name, entry in own.items()}
     return _refilled(carry, lasts), _refilled(result[1], graph.vectorize(_leaves(result[1]), rows, steps))
 
 

@@ -61,12 +61,21 @@ def sample(
     else:
         value = _observations(name, distribution, observed, declared)
         entry = _with_data(Sampled(name, distribution, value, labels, span, is_outcome=True), recording)
+        entry = dataclasses.replace(entry, arguments=_arguments_in(observed, recording))
         if censored is not None:
-            entry = dataclasses.replace(entry, censoring=_censoring(entry, censored, recording))
+            flags = _arguments_in(censored, recording)
+            entry = dataclasses.replace(entry, censoring=_censoring(entry, censored, recording), flags=flags)
     recording.add(entry)
     result = Traced(entry.value)
     result.states = getattr(distribution, "states", None)
     return result
+
+
+def _arguments_in(data: Any, recording: Recording) -> frozenset[str]:
+    if isinstance(data, Grouping):
+        return frozenset([data.argument or data.name])
+    nodes = graph.walk([graph.as_node(data)]) if find_symbolic(data) is not None else []
+    return frozenset(filter(None, [recording.argument_name(data), *(x.attr for x in nodes if x.kind is Kind.INPUT)]))
 
 
 def _fits(distribution: Distribution, shape: Lengths) -> bool:
@@ -115,7 +124,7 @@ def _declared_shape(name: str, distribution: Distribution, shape: Any, labels: L
 
 def _as_data(name: str, values: Any, states: Any = None) -> Node:
     if states is not None and isinstance(values, Grouping):
-        values = np.array(values.levels, object)[values.node.value]
+        values = values.labels
     # Numbers are positions, unless the states are themselves numbers.
     if states is None or all(isinstance(state, str) or state == k for k, state in enumerate(states)):
         if find_symbolic(values) is not None:
@@ -163,8 +172,9 @@ def _with_data(entry: Sampled, recording: Recording) -> Sampled:
     missing = np.isnan(whole.value)
     data_name = whole.attr if whole.kind is Kind.INPUT else entry.name
     entry = dataclasses.replace(entry, recorded=whole, missing=missing, data_name=data_name)
-    if not missing.any():
-        return entry
+    if not missing.any():  # Draws can then take the place of one node, in every step and whatever the data's type.
+        stacked = whole if entry.distribution.discrete else graph.cast(whole, ops.FLOAT)
+        return dataclasses.replace(entry, value=recording.of_this_step(stacked))
     refuse_computed_gaps(entry.name, whole)
     support, recorded = entry.distribution.support, filled(whole, len(entry.distribution.event_shape))
     kind = ops.INT if support.discrete else ops.FLOAT

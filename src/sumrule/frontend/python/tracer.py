@@ -17,7 +17,8 @@ from sumrule.compiler.ops import NUMPY_TYPES
 from sumrule.errors import DataError, ModelError, did_you_mean, element
 from sumrule.frontend.python.numpy_api import FUNCTIONS, NotTracedError, build, build_ufunc
 from sumrule.frontend.python.numpy_api.table import plain
-from sumrule.frontend.python.recording import active_recording
+from sumrule.frontend.python.recording import active_recording, reduced
+from sumrule.frontend.python.reductions import REDUCTIONS
 
 _AS_CONDITION = (
     "Write np.where(condition, a, b) for if and else, &, | and ~ for and, or and not, "
@@ -56,8 +57,7 @@ def _is_text(x: Any) -> bool:
 def _refuse_words(operand: Any) -> None:
     """One stray word turns a whole column of a file into text, so the error names that word."""
     recording = active_recording()
-    names = (name for name, value in (recording.arguments if recording else {}).items() if value is operand)
-    name = next(names, getattr(operand, "name", None) or "The operand")
+    name = (recording and recording.argument_name(operand)) or getattr(operand, "name", None) or "The operand"
     for index, item in np.ndenumerate(np.asarray(operand, object)):
         try:
             float(item if isinstance(item, str) else 0)
@@ -127,6 +127,12 @@ class Operand(Handle, NDArrayOperatorsMixin):
         return wrap(result)
 
     def __array_function__(self, function: Any, types: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        if function.__name__ in REDUCTIONS:
+            shape: Any = self.node.shape
+            return reduced(function.__name__, shape, lambda: self._applied(function, args, options))
+        return self._applied(function, args, options)
+
+    def _applied(self, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
         try:
             if function not in FUNCTIONS or (function is np.where and any(x is None or _is_text(x) for x in args)):
                 raise NotTracedError
@@ -205,7 +211,7 @@ class Traced(Operand):
             return getattr(self.known(f"the owner of .{name}", _AS_NUMBER).copy(), name)
         if self.source is None:
             raise AttributeError(f"An array has no attribute '{name}'. {did_you_mean(name, _METHODS) or ''}".strip())
-        return getattr(self.source, name)
+        return member_of(self.source, name)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -306,6 +312,14 @@ class View(Traced):
         base = self._base
         positions = self._pick(graph.reshape(graph.iota(base.size), base.shape))
         base.node = graph.reshape(graph.scatter(base.flatten(), [positions], values), base.shape)
+
+
+def member_of(table: Any, name: str) -> Any:
+    """An attribute of a pandas or Polars object, whose reductions are remembered as NumPy's are."""
+    member = getattr(table, name)
+    if name not in REDUCTIONS:
+        return member
+    return lambda *args, **options: reduced(name, table.shape, lambda: member(*args, **options))
 
 
 def array(values: Any) -> Traced:
