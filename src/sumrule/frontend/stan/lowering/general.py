@@ -9,20 +9,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sumrule.compiler import graph, ops
-from sumrule.compiler.graph import Dim, Kind, Node, Shape
+from sumrule.compiler.graph import Node
 from sumrule.compiler.kernel import Builder, Value
-from sumrule.compiler.lowering import Scalars, Stored, View, indices, lower
-from sumrule.compiler.lowering.views import lane_axis
-from sumrule.compiler.ops import INT, Scalar
+from sumrule.compiler.lowering import View
 from sumrule.compiler.rules import Rule
 from sumrule.errors import SumruleError
 from sumrule.frontend.stan import tree, types
-from sumrule.frontend.stan.library.registry import each_leaf
 from sumrule.frontend.stan.lowering import messages, results
 from sumrule.frontend.stan.lowering.effects import effects, is_recursive
-from sumrule.frontend.stan.lowering.interpreter import Arm, Interpreter
+from sumrule.frontend.stan.lowering.interpreter import Arm
+from sumrule.frontend.stan.lowering.memory import InMemory
 from sumrule.frontend.stan.lowering.recursion import Routines
-from sumrule.frontend.stan.lowering.selection import Selector, select
 from sumrule.frontend.stan.lowering.values import leaves, regrouped
 
 _RUNNING = 0
@@ -30,13 +27,6 @@ _JUMPS: dict[type, int] = {tree.Continue: 1, tree.Break: 2, tree.Return: 3}
 _LONG_LOOP = 10**6  # Trips beyond which Ctrl-C must be able to end a loop.
 
 Callables = Callable[[tree.Function], Callable[..., Any]]
-
-
-class Slot:
-    """A variable that is written in place. ``node`` stands for whatever it holds at the time."""
-
-    def __init__(self, memory: Stored, node: Node) -> None:
-        self.memory, self.node, self.shape = memory, node, node.shape
 
 
 class _Frame(NamedTuple):
@@ -47,105 +37,22 @@ class _Frame(NamedTuple):
     give: Callable[[Any], None] | None = None  # Takes the value that is returned.
 
 
-class General(Interpreter):
+class General(InMemory):
     def __init__(
         self, builder: Builder, callables: Callables, routines: Routines | None = None, depth: Any = 0
     ) -> None:
-        super().__init__({})
-        self.builder = builder
-        self.given: dict[Node, View] = {}
+        super().__init__(builder)
         self.total = builder.variable(0.0)  # What is added to the target here.
         self.earlier: Any = 0.0  # The target before that.
         self.depth = depth  # Of recursion.
         self._callables = callables
         self._routines = routines or Routines(lambda *args: General(args[0], callables, *args[1:]))
-        self._stream = self.scalar(builder.value(0.0))
         self._frame = _Frame(frozenset())
-        self._changing: set[Node] = set()
         self.muted = False  # While work is repeated, its effects are not.
         self.quiet = False  # Nor does it print while it is repeated for its derivatives.
 
-    # Between graphs and kernel code
-
-    def scalar(self, value: Value, *bounds: float) -> Node:
-        node = graph.variable("scalar", (), value.type, *bounds)
-        self.given[node] = Scalars(self.builder, (), value.type, [value])
-        return node
-
-    def wrap(self, view: View, like: "Shape | None" = None) -> Node:
-        """A node for a view. Those lengths of ``like`` that are safe to compute again are kept."""
-        node = graph.variable(
-            "array", [self._dim(*pair) for pair in zip(view.shape, like or view.shape, strict=True)], view.type
-        )
-        self.given[node] = view
-        return node
-
-    def _dim(self, length: Any, like: Any) -> Dim:
-        if isinstance(length, int) or (isinstance(like, Node) and like.kind is Kind.VARIABLE):
-            return length if isinstance(length, int) else like
-        return length.number if length.number is not None else self.scalar(length, 0)
-
-    def views(self, nodes: Sequence[Node]) -> list[View]:
-        return lower(self.builder, nodes, self.given)
-
-    def _value(self, node: Node) -> Value:
-        return self.views([node])[0].at()
-
-    def snapshot(self, value: Any) -> Any:
-        return self._held(value, copies=True)
-
-    def _held(self, value: Any, copies: bool) -> Any:
-        """``value``, computed now and once. Without ``copies``, a variable stands for itself."""
-
-        def is_ready(node: Node) -> bool:
-            return not node.free or (node.kind is Kind.VARIABLE and not (copies and node in self._changing))
-
-        def held(node: Node, view: View) -> Node:
-            if node.shape:
-                return self.wrap(view.stored(), node.shape)
-            return self.scalar(view.at(), *(graph.bounds(node) if node.type is INT else ()))
-
-        pending = [node for node in leaves(value) if not is_ready(node)]
-        done = {node: held(node, view) for node, view in zip(pending, self.views(pending), strict=True)}
-        return each_leaf(lambda node: done.get(node, node), value)
-
-    # Variables
-
-    @property
-    def stream(self) -> Node:
-        return self._stream
-
-    def slot(self, memory: Stored, like: "Shape | None" = None) -> Slot:
-        slot = Slot(memory, self.wrap(memory, like))
-        self._changing.add(slot.node)
-        return slot
-
     def new_variable(self, name: str, value: Node) -> Any:
-        if name not in self._frame.assigned:
-            return self.snapshot(value)
-        (view,) = self.views([value])
-        memory = Stored.allocate(self.builder, view.shape, value.type)
-        memory.fill(view)
-        return self.slot(memory, value.shape)
-
-    def load(self, cell: Slot, selectors: Sequence[Selector]) -> Node:
-        return select(cell.node, selectors)
-
-    def store(self, cell: Slot, selectors: Sequence[Selector], value: Node) -> None:
-        nodes = [value, *(selector for selector in selectors if selector is not None)]
-        # All is read before anything is written.
-        source, *picks = (
-            view.stored() if node.shape and cell.node in node.free else view if node.shape else Scalars.of(view)
-            for node, view in zip(nodes, self.views(nodes), strict=True)
-        )
-        may_repeat = any(pick.shape for pick in picks)
-        for index in indices(self.builder, source.shape, None if may_repeat else lane_axis(source.shape)):
-            own, remaining = iter(index), iter(picks)
-            place = [
-                next(own) if selector is None else next(remaining).at(*(next(own) for _ in selector.shape))
-                for selector in selectors
-            ]
-            cell.memory.store([*place, *own], source.at(*index))
+        return super().new_variable(name, value) if name in self._frame.assigned else self.snapshot(value)
 
     # Effects
 
@@ -319,41 +226,3 @@ class General(Interpreter):
 
     def as_callable(self, function: tree.Function) -> Callable[..., Any]:
         return self._callables(function)
-
-
-def run_opaque(
-    body: Sequence[tree.Statement],
-    values: Mapping[str, Any],
-    callables: Callables,
-    stream: Node | None,
-    target: Node | None,
-    returns: Scalar | None = None,
-) -> tuple[dict[str, Any], Node, Node | None]:
-    """Statements as one node. Gives the ``values`` that they assign, what they add to the target, and their result."""
-    changed = {name: value for name, value in values.items() if name in effects(body).assigned}
-    outputs = leaves(tuple(changed.values()))
-    read = [*leaves(tuple(values.values())), *(node for node in (stream, target) if node is not None)]
-    inputs = list(dict.fromkeys(node for node in read if node.free))
-
-    def emit(builder: Builder, operands: Sequence[Stored], written: Sequence[Stored]) -> None:
-        general = General(builder, callables)
-        inside = {node: _operand(general, node, view) for node, view in zip(inputs, operands, strict=True)}
-        variables = {name: each_leaf(lambda node: inside.get(node, node), value) for name, value in values.items()}
-        firsts = general.views([inside.get(node, node) for node in outputs])
-        for memory, first in zip(written[1:], firsts, strict=False):
-            memory.fill(first)
-        slots = map(general.slot, written[1:])
-        variables |= {name: regrouped(value, slots) for name, value in changed.items()}
-        if target is not None:
-            general.earlier = general.views([inside.get(target, target)])[0].at()
-        general.run_body(body, variables, returns and (lambda value: written[-1].fill(general.views([value])[0])))
-        written[0].store((), builder.load(general.total))
-
-    specs = [((), ops.FLOAT), *((node.shape, node.type) for node in outputs), *([((), returns)] if returns else [])]
-    total, *new = graph.call(graph.Procedure(f"line {body[0].span.line}", emit), inputs, specs)
-    remaining = iter(new)
-    return {name: regrouped(value, remaining) for name, value in changed.items()}, total, next(remaining, None)
-
-
-def _operand(general: General, node: Node, view: Stored) -> Node:
-    return general.wrap(view) if node.shape else general.scalar(view.at(), *graph.bounds(node))

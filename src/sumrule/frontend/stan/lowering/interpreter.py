@@ -1,7 +1,6 @@
 """Expressions and simple statements as graphs. Subclasses decide how variables are kept and how control flows."""
 
 import functools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,9 @@ from sumrule.frontend.stan import library, tree, types
 from sumrule.frontend.stan.library.constraints import Declared
 from sumrule.frontend.stan.library.registry import each_leaf, first_leaf
 from sumrule.frontend.stan.lowering import selection
+from sumrule.frontend.stan.lowering.naming import name_of, variate_of
 from sumrule.frontend.stan.lowering.selection import Selector, fatal_rule, fitted, simplified
+from sumrule.frontend.stan.lowering.truncation import truncation_term
 from sumrule.frontend.stan.lowering.values import leaves, promoted, unset
 
 Arm = Callable[[], Any]
@@ -78,7 +79,7 @@ class Interpreter(ABC):
             case tree.Promote():
                 return promoted(self.evaluate(expression.value), expression.type)
             case tree.Call() | tree.UserCall():
-                return self._apply(expression, [self.evaluate(argument) for argument in expression.arguments])
+                return self.apply(expression, [self.evaluate(argument) for argument in expression.arguments])
             case tree.FunctionReference():
                 return self.as_callable(expression.function)
             case tree.Logical():
@@ -101,7 +102,7 @@ class Interpreter(ABC):
     def value_of(self, name: str) -> Any:
         return each_leaf(self.read, self.variables[name])
 
-    def _apply(self, call: tree.Call | tree.UserCall, arguments: Sequence[Any]) -> Any:
+    def apply(self, call: tree.Call | tree.UserCall, arguments: Sequence[Any]) -> Any:
         if isinstance(call, tree.UserCall):
             return self.call_function(call.function, arguments)
         if call.name == "target":
@@ -181,14 +182,14 @@ class Interpreter(ABC):
             case tree.Assign():
                 self._assign(statement.target, self.evaluate(statement.value))
             case tree.Increment():
-                name = "jacobian" if statement.jacobian else _variate_of(statement.value)
+                name = "jacobian" if statement.jacobian else variate_of(statement.value)
                 self.increment(name, self.evaluate(statement.value))
             case tree.Tilde():
                 arguments = [self.evaluate(argument) for argument in statement.density.arguments]
-                name = _variate_of(statement.density)
-                self.increment(name, self._apply(statement.density, arguments))
+                name = variate_of(statement.density)
+                self.increment(name, self.apply(statement.density, arguments))
                 if statement.truncation:
-                    self.increment(name, self._truncation(statement.truncation, arguments))
+                    self.increment(name, truncation_term(self, statement.truncation, arguments))
             case tree.CallStatement():
                 self.evaluate(statement.call)
             case tree.Message():
@@ -228,35 +229,6 @@ class Interpreter(ABC):
         """``value`` as it is now, whatever is assigned later."""
         return value
 
-    def _truncation(self, truncation: tree.Truncation, arguments: Sequence[Any]) -> Any:
-        """Minus the log of the mass that is kept, or -inf for a variate outside the bounds."""
-        variate, *parameters = arguments
-        tails = [tail for tail in (truncation.at_lower, truncation.at_upper) if tail]
-        edges = [self.evaluate(tail.arguments[0]) for tail in tails]
-        containers = [parameter for parameter in parameters if first_leaf(parameter).shape]
-        if containers and isinstance(tails[0], tree.Call):
-            mass = self.checked(lambda: self._mass_of_each(tails, edges, parameters, containers[0].shape[0]))
-        else:
-            logs = [self._apply(tail, [edge, *parameters]) for tail, edge in zip(tails, edges, strict=True)]
-            mass = _between(logs) * (1 if containers else variate.size)
-        outside = graph.constant(False)
-        if truncation.lower:
-            outside |= graph.any_of(variate < self.evaluate(truncation.lower))
-        if truncation.upper:
-            outside |= graph.any_of(variate > self.evaluate(truncation.upper))
-        return ops.where(outside, -math.inf, -mass)
-
-    def _mass_of_each(
-        self, tails: Sequence[Any], edges: Sequence[Node], parameters: Sequence[Node], count: Dim
-    ) -> Node:
-        step = graph.step_variable(count)
-        own = [graph.gather(parameter, [step]) if parameter.shape else parameter for parameter in parameters]
-        logs = []
-        for tail, edge in zip(tails, edges, strict=True):
-            given = [types.INT if argument.type.base == "int" else types.REAL for argument in tail.arguments]
-            logs.append(library.call(tail.name, [edge, *own], given, library.Context(tail.span)))
-        return graph.total(graph.vectorize([_between(logs)], {step: graph.iota(count)}, count)[0])
-
     # What loops share
 
     def iteration(self, loop: tree.For | tree.ForEach) -> tuple[Node, Callable[[Node], Any], list[Node]]:
@@ -278,12 +250,6 @@ def trips(lower: Node, upper: Node) -> Node:
     return count if graph.bounds(count)[0] >= 0 else graph.as_node(ops.where(count > 0, count, 0))
 
 
-def _between(logs: Sequence[Node]) -> Any:
-    if len(logs) == 1:
-        return logs[0]
-    return library.call("log_diff_exp", logs[::-1], [types.REAL] * 2, library.Context())
-
-
 def _stacked(first: Node, *others: Node) -> Node:
     return graph.stack([first, *(fitted(item, first.shape, "the first item") for item in others)])
 
@@ -300,23 +266,3 @@ def _is_harmless(expression: tree.Expression) -> bool:
         case tree.Call():
             return expression.name.startswith(_NEVER_FAIL) and all(map(_is_harmless, expression.arguments))
     return False
-
-
-def name_of(expression: tree.Expression) -> str:
-    """The variable that an expression is a part or a plain function of; otherwise nothing."""
-    match expression:
-        case tree.Variable():
-            return expression.name
-        case tree.Indexed() | tree.TupleItem() | tree.Promote():
-            return name_of(expression.value)
-        case tree.Call(arguments=[first, *others]) if all(other.type == types.INT for other in others):
-            return name_of(first)
-    return ""
-
-
-def _variate_of(term: tree.Expression) -> str:
-    if isinstance(term, tree.Call | tree.UserCall):
-        called = term.name if isinstance(term, tree.Call) else term.function.name
-        if called.endswith(("_lpdf", "_lpmf", "_log", "_lcdf", "_lccdf")) and term.arguments:
-            return name_of(term.arguments[0]) or "target"
-    return "target"

@@ -18,8 +18,8 @@ from sumrule.frontend.stan.library.registry import each_leaf
 from sumrule.frontend.stan.lowering.accesses import Cell
 from sumrule.frontend.stan.lowering.domains import UnliftableError
 from sumrule.frontend.stan.lowering.effects import acts, effects
-from sumrule.frontend.stan.lowering.general import run_opaque
 from sumrule.frontend.stan.lowering.interpreter import Arm
+from sumrule.frontend.stan.lowering.opaque import run_opaque
 from sumrule.frontend.stan.lowering.ragged import UnevenError
 from sumrule.frontend.stan.lowering.tracing import CHECK, Term, Tracer
 from sumrule.frontend.stan.lowering.values import after, blank, leaves, scalar_of
