@@ -48,6 +48,7 @@ class Density:
     ) -> None:
         self.dim: int = position.size
         self.log_density, self._position, self._settings = log_density, position, settings or {}
+        self._with_gradient = with_gradient
         self.program = Program(self._function(tabulated(log_density)), explains=False)
 
     def _function(self, log_density: Node) -> Function:
@@ -56,7 +57,8 @@ class Density:
         gradient.fill(Scalars(builder, (), FLOAT, [0.0]))
         given = {node: Stored(builder.data(x), node.shape, FLOAT) for node, x in self._settings.items()}
         (value,) = lower(builder, [log_density], {self._position: point, **given})
-        differentiate(builder, {point.buffer: gradient.buffer}, value.at())
+        if self._with_gradient:
+            differentiate(builder, {point.buffer: gradient.buffer}, value.at())
         builder.finish(value.at())
         return builder.function
 
@@ -167,9 +169,8 @@ def evaluate_rows(
 
     A stream needs no rows. Array arithmetic runs in NumPy, unless there is so much of it that compiling pays.
     """
-    count, outputs = len(next(iter(rows.values()))), graph.expand(outputs)
-    streams = {free for output in outputs for free in output.free} - rows.keys()
-    given = {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
+    outputs = graph.expand(outputs)
+    count, given = _with_streams(outputs, rows)
     nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
     if count == 0 or not all(map(suits_numpy, nodes)) or count * operations(outputs) > _MOST_IN_NUMPY:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
@@ -186,6 +187,30 @@ def evaluate_rows(
         for result, part in zip(results, parts, strict=True):
             result[start : start + length] = part
     return results
+
+
+def evaluate_rows_or_nan(
+    outputs: Sequence[Node], rows: Mapping[Node, Any], rng: "np.random.Generator"
+) -> tuple[list[Array], list[SumruleError]]:
+    """A row that a check rejects is NaN in every output, and gives its error. A fatal rule still raises."""
+    count, given = _with_streams(outputs, rows)
+    function = compile_function(list(given), graph.expand(outputs))
+    results, errors = [np.full((count, *node.shape), np.nan) for node in outputs], []  # type: ignore[arg-type]
+    for row in range(count):
+        try:
+            for result, x in zip(results, function(*(x[row] for x in given.values()), rng=rng), strict=True):
+                result[row] = x
+        except SumruleError as error:
+            if function.program.workspace.context.status <= 0:
+                raise
+            errors.append(error)
+    return results, errors
+
+
+def _with_streams(outputs: Sequence[Node], rows: Mapping[Node, Any]) -> tuple[int, dict[Node, Any]]:
+    count = len(next(iter(rows.values())))
+    streams = {free for output in outputs for free in output.free} - rows.keys()
+    return count, {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
 
 
 def suits_numpy(node: Node) -> bool:

@@ -63,7 +63,7 @@ class Program:
         self.address: int = self._code[jit.ENTRY]
         self._types = function.signature.parameters
         self.entry = ctypes.CFUNCTYPE(c_type(function.result), ctypes.c_void_p, *map(c_type, self._types))(self.address)
-        self._polls = any(s.code is Code.POLL for f in self._unit.functions for s in f.body.walk())
+        self._polls = any(s.code is Code.POLL and s.attr for f in self._unit.functions for s in f.body.walk())
         self._local = threading.local()
 
     @property

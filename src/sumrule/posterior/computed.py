@@ -1,5 +1,6 @@
 """The routes without a Markov chain: exact and quadrature. Their draws are independent, and most answers need none."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from sumrule.compiler.graph import Array, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.diagnostics import Diagnostics, moments
 from sumrule.distributions import Distribution
-from sumrule.errors import ModelError
+from sumrule.errors import ModelError, SumruleError
 from sumrule.inference.quadrature import Curve, Integral, scan
 from sumrule.posterior.cubature import MOST_VALUES, Cubature, Cubatures, reads
 from sumrule.posterior.estimate import Estimate
@@ -22,8 +23,8 @@ from sumrule.posterior.points import PointSource, counted
 from sumrule.rewrites import Problem
 
 _QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
-_SUMMARY_VALUES = 2**17  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
-_SUMMARY_OPERATIONS = 2 * 10**8  # Above this it takes the moments from them too.
+_SUMMARY_VALUES = 2**14  # Points times elements, above which a summary takes a mixture's quantiles from the draws.
+_SUMMARY_OPERATIONS = 3 * 10**7  # Above this it takes the moments from them too.
 _TABLES = 1e-4  # The error in a tabulated distribution function.
 _SMOOTH = 3e-3  # A rule's error, in standard deviations, below which it is better than the draws.
 
@@ -36,7 +37,6 @@ class ComputedSource(PointSource):
         self.integrals, self.cubatures = integrals, Cubatures(problem, integrals)
         self.method = "quadrature" if integrals or not all(step.exact for step in problem.removals) else "exact"
         self._laws: dict[str, Law] = {}
-        self._costly: set[str] = set()
         rng = np.random.Generator(np.random.SFC64(seed))
         for integral in integrals:
             points = integral.draws(chains * draws, rng).reshape(chains, draws, -1)
@@ -72,29 +72,40 @@ class ComputedSource(PointSource):
         if name not in self.model.variables:
             return super().law(name)
         if name not in self._laws:
-            with np.errstate(all="ignore"):
-                self._laws[name] = self._computed(name) or super().law(name)
+            computed = None
+            with np.errstate(all="ignore"), contextlib.suppress(SumruleError):  # A node may be where no draw is.
+                computed = self._computed(name)
+            self._laws[name] = computed or super().law(name)
         return self._laws[name]
+
+    def _given_nodes(self, value: Node) -> tuple[Distribution | None, list[Node]]:
+        """Its distribution, if it was removed, and its mean and variance at a node."""
+        family = self.cubatures.marginal(value)
+        return family, _moments_of(family, value) if family else [value, graph.constant(0.0)]
+
+    def _is_costly(self, name: str) -> bool:
+        if name not in self.model.variables:
+            return False
+        nodes = self._given_nodes(self.model.variables[name].value)[1]
+        rule = self.cubatures.over(reads(nodes))
+        return rule is not None and len(rule.weights) * operations(nodes) > _SUMMARY_OPERATIONS
 
     def _computed(self, name: str) -> Law | None:
         value, drawn = self.model.variables[name].value, functools.partial(super().law, name)
-        family = self.cubatures.marginal(value)
-        nodes = _moments_of(family, value) if family else [value, graph.constant(0.0)]
+        family, nodes = self._given_nodes(value)
         needed = reads(family.nodes() if family else [value])
         rule = self.cubatures.over(needed) if value.size and nodes else None
         if rule is None or len(rule.weights) * value.size > 8 * MOST_VALUES:
             return None
-
-        if len(rule.weights) * operations(nodes) > _SUMMARY_OPERATIONS:
-            self._costly.add(name)
 
         def given(rule: Cubature) -> Moments:
             means, variances = (x.reshape(len(x), -1).astype(float) for x in rule.at(nodes))
             return means, variances
 
         def found() -> Moments:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), contextlib.suppress(SumruleError):
                 return settled_moments(functools.partial(self.cubatures.over, needed), given)
+            return drawn().mean(), drawn().sd()
 
         if family:
             is_whole = not family.event_shape and len(rule.weights) * value.size <= MOST_VALUES
@@ -120,8 +131,8 @@ class ComputedSource(PointSource):
     def _table(self, name: str, first: int | None) -> dict[str, Array]:
         size = self.variable(name).size
         shown = np.arange(size)[:first]
-        law, nothing = self.law(name).take(shown), np.full(len(shown), np.nan)
-        law = super().law(name) if name in self._costly else law
+        law = super().law(name) if self._is_costly(name) else self.law(name).take(shown)
+        nothing = np.full(len(shown), np.nan)
         table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
         if isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * len(shown) > _SUMMARY_VALUES):
             table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)
@@ -132,7 +143,8 @@ class ComputedSource(PointSource):
         return table | dict.fromkeys(("r_hat", "ess_bulk", "ess_tail"), nothing)
 
     def expectation(self, node: Node, drawn: Estimate) -> Estimate:
-        with np.errstate(all="ignore"):
+        found = None
+        with np.errstate(all="ignore"), contextlib.suppress(SumruleError):
             found = self._of_event(node) or self._by_rule(node)
         if found is None:
             return drawn

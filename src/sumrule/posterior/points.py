@@ -1,15 +1,18 @@
 """Draws of the unknowns that remain, completed to draws of every variable."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from sumrule.compiler import native
 from sumrule.compiler.graph import Array, Node
+from sumrule.errors import SumruleError, SumruleWarning
 from sumrule.models import Tracked
 from sumrule.posterior.source import Source
 from sumrule.rewrites import Problem
+from sumrule.rewrites.words import listed
 
 # These tell the random streams of a result from each other, and from those of the chains.
 _REDRAWN, _GENERATED = 2**31, 2**31 + 1
@@ -31,6 +34,7 @@ class PointSource(Source):
         self.problem, self.positions, self.seed, self._stream = problem, positions, seed, stream
         self.remarks: list[str] = []  # Why this method was chosen.
         self._values: dict[Node, Array] = {}
+        self._has_warned = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,10 +66,34 @@ class PointSource(Source):
 
     def evaluate(self, nodes: Sequence[Node], rng: "np.random.Generator | None" = None) -> list[Array]:
         """Functions of the unknowns at every draw, with chains and draws on one first axis."""
+        return native.evaluate_rows(nodes, self._rows(nodes), rng)
+
+    def _rows(self, nodes: Sequence[Node]) -> dict[Node, Array]:
         streams = [self.model.stream, self.problem.stream]
         read = sorted({x for node in nodes for x in node.free}.difference(streams), key=lambda x: x.serial)
-        rows = dict(zip(read, self.values(read), strict=True)) or {streams[0]: np.zeros(math.prod(self.shape))}
-        return native.evaluate_rows(nodes, rows, rng)
+        return dict(zip(read, self.values(read), strict=True)) or {streams[0]: np.zeros(math.prod(self.shape))}
+
+    def _tracked(self, sites: Sequence[Tracked], is_random: bool) -> list[Array]:
+        """As in Stan, a generated quantity is NaN at a draw where it is rejected. Random ones fail together."""
+        nodes = [site.value for site in sites]
+        rows = self._rows(nodes)
+        try:
+            return native.evaluate_rows(nodes, rows, self._rng(_GENERATED) if is_random else None)
+        except SumruleError:
+            if all(site.reported for site in sites):
+                raise
+        if len(sites) > 1 and not is_random:  # So that it does not matter which are asked for together.
+            return [self._tracked([site], is_random)[0] for site in sites]
+        values, errors = native.evaluate_rows_or_nan(nodes, rows, self._rng(_GENERATED))
+        if errors and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"{listed([site.name for site in sites])} could not be computed at {len(errors):,} of "
+                f"{counted(len(values[0]), 'draw')}, and NaN stands there. At the first:\n{errors[0]}",
+                SumruleWarning,
+                stacklevel=2,
+            )
+        return values
 
     def _rng(self, purpose: int) -> "np.random.Generator":
         sequence = np.random.SeedSequence(self.seed, spawn_key=[purpose, self._stream])
@@ -76,9 +104,9 @@ class PointSource(Source):
         unknowns = [site for site in sites if not isinstance(site, Tracked)]
         found = list(zip(unknowns, self.values([site.value for site in unknowns]), strict=True))
         plain = [site for site in sites if isinstance(site, Tracked) and stream not in site.value.free]
-        tracked = list(zip(plain, self.evaluate([site.value for site in plain]), strict=True)) if plain else []
+        tracked = list(zip(plain, self._tracked(plain, is_random=False), strict=True)) if plain else []
         if len(unknowns) + len(plain) < len(sites):  # All together, so that they share what they draw.
             random = [site for site in self.model.sites if isinstance(site, Tracked) and stream in site.value.free]
-            tracked += zip(random, self.evaluate([site.value for site in random], self._rng(_GENERATED)), strict=True)
+            tracked += zip(random, self._tracked(random, is_random=True), strict=True)
         results = {site.name: values for site, values in found} | {site.name: values for site, values in tracked}
         return {name: values.reshape(self.shape + values.shape[1:]) for name, values in results.items()}

@@ -189,10 +189,10 @@ class Builder:
         """Return. In code that is differentiated, only as the last statement."""
         self._pin(Code.RETURN, [] if result is None else [self.value(result, self.function.result)])
 
-    def poll(self) -> None:
-        """Let Ctrl-C end a loop that might not end by itself."""
+    def poll(self, may_not_end: bool = True) -> None:
+        """Let Ctrl-C end a long loop. If it is sure to end, one call from the main thread is left to finish."""
         self.function.may_fail = True
-        self._pin(Code.POLL)
+        self._pin(Code.POLL, attr=may_not_end)
 
     # Blocks
 

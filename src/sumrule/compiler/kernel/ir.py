@@ -73,7 +73,7 @@ class Code(Enum):
     IF = auto()  # condition; the body
     BREAK = auto()  # (); None
     RETURN = auto()  # the result, if any; None
-    POLL = auto()  # (); None. Ends the run if it was asked to stop.
+    POLL = auto()  # (); whether the loop may not end. Ends the run if it was asked to stop.
 
 
 CONTROL = (Code.FOR, Code.LANES, Code.REPEAT, Code.IF)

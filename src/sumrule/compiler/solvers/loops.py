@@ -23,6 +23,7 @@ def iterate(body: Callable[..., Sequence[Any]], goes_on: Any, *firsts: Any) -> l
         for cell, first in zip(cells, operands, strict=False):
             cell.fill(first)
         with builder.when(operands[0].at()), builder.repeat() as again:
+            builder.poll(may_not_end=False)
             now = [Scalars.of(cell) if is_tiny(cell.shape) else cell.stored() for cell in cells]
             for cell, view in zip(cells, closure.lower(builder, [*now, *operands[len(cells) :]]), strict=True):
                 cell.fill(view)

@@ -12,6 +12,7 @@ from sumrule.frontend.stan import library, tree, types
 from sumrule.frontend.stan.library.constraints import Declared
 from sumrule.frontend.stan.library.registry import each_leaf, first_leaf
 from sumrule.frontend.stan.lowering import selection
+from sumrule.frontend.stan.lowering.effects import is_recursive
 from sumrule.frontend.stan.lowering.naming import name_of, variate_of
 from sumrule.frontend.stan.lowering.selection import Selector, fatal_rule, fitted, simplified
 from sumrule.frontend.stan.lowering.truncation import truncation_term
@@ -78,6 +79,11 @@ class Interpreter(ABC):
                 return each_leaf(lambda leaf: self.read(leaf, selectors), holder)
             case tree.Promote():
                 return promoted(self.evaluate(expression.value), expression.type)
+            case tree.Call(arguments=[tree.FunctionReference(function=function), *rest]) if expression.name.startswith(
+                "reduce_sum"
+            ) and is_recursive(function):
+                # As a plain call, which may recurse. A solver's function is traced apart from its caller.
+                return self.apply(expression, [lambda *xs: self.call_function(function, xs), *map(self.evaluate, rest)])
             case tree.Call() | tree.UserCall():
                 return self.apply(expression, [self.evaluate(argument) for argument in expression.arguments])
             case tree.FunctionReference():

@@ -91,23 +91,29 @@ class StanModel(Model):
 
     def _sites(self) -> list[Site]:
         program, lifter = self.program, self._lifter(self._scope)
-        sites: list[Site] = []
+        sites: list[Unknown] = []
         for declaration in program.parameters:
             with graph.at(declaration.span):
                 value = _parameter(declaration.name, _declared(lifter, declaration), sites)
             lifter.variables[declaration.name] = value
+        if "reads_target" in acts([*program.transformed_parameters, *program.model]):
+            lifter.jacobian = [term for site in sites for term in _log_jacobian(site)]
         for statement in program.transformed_parameters:
             lifter.statement(statement)
         checked = _finished(lifter, program.transformed_parameters)
         self._scope = {name: lifter.value_of(name) for name in lifter.variables}
         spans = {declaration.name: declaration.span for declaration in _declarations(program.transformed_parameters)}
-        for name, span in spans.items():
-            sites += [Tracked(part, node, span=span) for part, node in named_leaves(name, self._scope[name])]
+        tracked = [
+            Tracked(part, node, span=span)
+            for name, span in spans.items()
+            for part, node in named_leaves(name, self._scope[name])
+        ]
         lifter.variables = dict(self._scope)
         for statement in program.model:
             lifter.statement(statement)
         factors = [Factor(term.name, term.value, term.span) for term in lifter.terms]
-        return [*sites, *factors, *_remaining_checks(leaves(tuple(checked.values())), factors), *self._quantities()]
+        checks = _remaining_checks(leaves(tuple(checked.values())), factors)
+        return [*sites, *tracked, *factors, *checks, *self._quantities()]
 
     def _quantities(self) -> list[Tracked]:
         return [
@@ -143,7 +149,7 @@ def _room_to_lower() -> Iterator[None]:
     except MemoryError:
         raise ModelError("The program needs more memory than there is.", hint="Check the sizes it declares.") from None
     except RecursionError:
-        hint = "A function that is given to reduce_sum, map_rect or a solver cannot give itself to one again."
+        hint = "A function that is given to map_rect or a solver cannot give itself to one again."
         raise ModelError("The program's functions call each other without end.", hint=hint) from None
     finally:
         sys.setrecursionlimit(limit)
@@ -206,7 +212,7 @@ def _as_given(value: Any, sized: tree.SizedType, depth: int | None = None) -> An
     return tuple(map(_as_given, value, sized.items))
 
 
-def _parameter(name: str, declared: Declared, sites: list[Site]) -> Any:
+def _parameter(name: str, declared: Declared, sites: list[Unknown]) -> Any:
     """A parameter's value. Its unknowns join ``sites``, in Stan's order."""
     span = graph.current_span()
     if declared.items and not declared.shape:
@@ -222,6 +228,11 @@ def _parameter(name: str, declared: Declared, sites: list[Site]) -> Any:
     variable = constraint.variable(name, declared.shape)
     sites.append(Unknown(name, variable, constraint, span=span, order=order))
     return variable
+
+
+def _log_jacobian(site: Unknown) -> list[Node]:
+    """Its terms, as functions of the constrained value."""
+    return site.constraint.constrain(site.constraint.unconstrain(site.variable), site.variable.shape)[1]
 
 
 def _remaining_checks(values: Sequence[Node], factors: Sequence[Factor]) -> list[Factor]:

@@ -35,6 +35,7 @@ class Tracer(Interpreter):
     def __init__(self, variables: Mapping[str, Any], stream: Node) -> None:
         super().__init__(variables)
         self.terms: list[Term] = []
+        self.jacobian: list[Node] = []  # Of the declared constraints. Only `target()` reads it.
         self._flow = Dataflow()
         self._domain = Domain(stream)
         self._guard: Node | None = None  # The conditions on unknowns under which the statement at hand runs.
@@ -181,7 +182,7 @@ class Tracer(Interpreter):
     def target(self) -> Node:
         if self._in_loop:
             raise UnliftableError
-        return graph.grand_total(term.value for term in self.terms)
+        return graph.grand_total([*self.jacobian, *(term.value for term in self.terms)])
 
     def message(self, statement: tree.Message, parts: list[Any]) -> None:
         if statement.kind == "print":
