@@ -195,7 +195,7 @@ def evaluate_rows_or_nan(
     """A row that a check rejects is NaN in every output, and gives its error. A fatal rule still raises."""
     count, given = _with_streams(outputs, rows)
     function = compile_function(list(given), graph.expand(outputs))
-    results, errors = [np.full((count, *node.shape), np.nan) for node in outputs], []  # type: ignore[arg-type]
+    results, errors = [np.full((count, *node.shape), np.nan) for node in outputs], []  # type: ignore[type-var]
     for row in range(count):
         try:
             for result, x in zip(results, function(*(x[row] for x in given.values()), rng=rng), strict=True):

@@ -85,6 +85,8 @@ class Recurrence:
 
     def _route(self, read: Access, domain: Domain) -> _Route:
         table, sources = self._tables[domain], self._flow.sources(read)
+        if table.rows.size * read.value.size > MOST_ELEMENTS:
+            raise UnliftableError
         rows = domain.rows_in(read.domain)[table.rows]
         which, offsets = (part.reshape(-1, *read.value.shape)[rows] for part in sources[1:])
         member, lag, place = np.full(which.shape, _OUTSIDE), np.zeros(which.shape, int), np.zeros(which.shape, int)

@@ -68,11 +68,11 @@ def _is_in_order(
     flow: "Dataflow", write: Access, read: Access, times: Mapping[Domain, Array], cycle: Mapping[Access, object]
 ) -> bool:
     sources, rows = flow.sources(read), write.domain.rows_in(read.domain)
-    which, offsets = (table.reshape(read.domain.size, -1)[rows] for table in sources[1:])
-    now = np.broadcast_to(times[write.domain][:, None], which.shape)
+    which, offsets = (table.reshape(read.domain.size, -1) for table in sources[1:])
     for k, source in enumerate(sources.writes):
         if source is not None and source in cycle:
-            lags = now[which == k] - times[source.domain][offsets[which == k] // source.value.size]
-            if (lags < (0 if source.order < write.order else 1)).any():
+            made = times[source.domain][np.where(which == k, offsets, 0) // source.value.size]
+            earliest = np.where(which == k, made + (source.order >= write.order), 0).max(axis=1)
+            if (times[write.domain] < earliest[rows]).any():
                 return False
     return True
