@@ -4,6 +4,7 @@ import importlib
 import typing
 
 from sumrule.api import infer as infer
+from sumrule.api import optimize as optimize
 from sumrule.api import prior as prior
 from sumrule.distributions import *  # noqa: F403
 from sumrule.errors import DataError as DataError

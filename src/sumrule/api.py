@@ -6,13 +6,17 @@ import warnings
 from typing import Any
 
 from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_mean
+from sumrule.inference import peaks
+from sumrule.inference.starts import Init
+from sumrule.inference.turns import streams
 from sumrule.models import Model
 from sumrule.posterior import Posterior, routes
 
 METHODS = tuple(routes.ROUTES)
-_UNBUILT_METHODS = ("importance", "smc", "metropolis", "laplace", "advi", "pathfinder")
 _WHOLE_NUMBERS = {"chains": 1, "draws": 1, "seed": 0, "warmup": 0, "max_depth": 1, "threads": 1}  # And their least.
-_MAY_BE_NONE = ("seed", "warmup", "threads")
+_WHOLE_NUMBERS |= {"particles": 1, "paths": 1}
+_MAY_BE_NONE = ("seed", "warmup", "threads", "particles")
+_SWITCHES = ("correct", "full_rank", "jacobian")
 
 
 def infer(
@@ -64,6 +68,20 @@ def _judged(posterior: Posterior) -> Posterior:
     return posterior
 
 
+def optimize(model: Model, jacobian: bool = False, init: Init = None, seed: int = 0) -> dict[str, Any]:
+    """The mode, by name, with what follows from it. Discrete unknowns are summed out.
+
+    With ``jacobian`` it is the mode on the unconstrained scale. Without ``init`` it is the best of four climbs.
+    """
+    _check_model(model, "optimize")
+    jacobian, (rng,) = _checked("jacobian", jacobian), streams(_checked("seed", seed) or 0, 1)
+    if not model.dim:
+        raise InferenceError("The model has no continuous unknown to optimize.", hint="Use sr.infer.")
+    density = model.density if jacobian else model.density_without_jacobian
+    peak = peaks.highest(model, density, init, rng, "Use sr.infer, which needs no mode.")
+    return {name: value[()] for name, value in model.constrain(peak.position).items()}
+
+
 def _check_model(model: object, call: str = "infer") -> None:
     if isinstance(model, Model):
         return
@@ -80,8 +98,6 @@ def _check_model(model: object, call: str = "infer") -> None:
 
 def check_method(method: object) -> None:
     hint = f"Choose one of {', '.join(map(repr, METHODS))}."
-    if method in _UNBUILT_METHODS:
-        raise InferenceError(f"The method '{method}' is not built in this version of sumrule.", hint=hint)
     if method not in METHODS:
         raise InferenceError(f"There is no method {method!r}.", hint=did_you_mean(str(method).lower(), METHODS) or hint)
 
@@ -92,6 +108,8 @@ def _checked(name: str, value: Any) -> Any:
         if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
             raise InferenceError(f"{name} must be an integer of at least {least}, but is {value!r:.60}.")
         return int(value)
+    if name in _SWITCHES and value not in (True, False):
+        raise InferenceError(f"{name} must be True or False, but is {value!r:.60}.")
     if name == "target_accept" and not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
         raise InferenceError(f"target_accept must lie between 0 and 1, as 0.9 does, but is {value!r:.60}.")
     return float(value) if name == "target_accept" else value

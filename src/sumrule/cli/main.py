@@ -15,6 +15,7 @@ from sumrule.cli.loading import DataFile, load_model
 from sumrule.cli.reporting import DIAGNOSTICS_FAILED, reported
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleWarning
 from sumrule.posterior import Posterior
+from sumrule.posterior.routes import ROUTES
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -81,7 +82,8 @@ def fit(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=SumruleWarning, module=__name__)  # The result has the verdict.
             tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
-            posterior = infer(bound, method, chains, draws, seed, **(tuning if method in ("auto", "nuts") else {}))
+            options = {name: value for name, value in tuning.items() if name in ROUTES[method].options}
+            posterior = infer(bound, method, chains, draws, seed, **options)
         result = _as_json(posterior) if as_json else str(posterior)
         if csv is not None:
             print(f"Wrote {', '.join(map(str, posterior.to_stan_csv(csv)))}.")

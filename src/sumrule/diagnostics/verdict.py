@@ -22,6 +22,7 @@ class Diagnostics:
     """Each problem names a variable and a next step."""
 
     problems: list[str] = field(default_factory=list)
+    pareto_k: float | None = None  # Of the importance weights, on a route that has them.
 
     @property
     def ok(self) -> bool:

@@ -47,14 +47,20 @@ class BatchDensity:
     """Maps (point, coordinate) to each point's log density, which is -inf where a check rejects the point.
 
     It runs in NumPy unless the points that are ``expected``, or those so far, cost more that way than compiling does.
-    NaN and +inf are passed on.
+    A ``density`` that is already compiled is used at once. NaN and +inf are passed on.
     """
 
-    def __init__(self, model: Model, expected: int = 0, threads: int | None = None) -> None:
+    def __init__(
+        self, model: Model, expected: int = 0, threads: int | None = None, density: native.Density | None = None
+    ) -> None:
         self.model, self.cost, self.evaluations = model, operations([model.total]), 0
         self.expected, self.threads, self._shares = expected, threads or usable_cores(), list[_Share]()
         self._nodes = [node for node in graph.walk([model.total], lambda node: bool(node.free)) if node.free]
-        self._in_numpy = all(native.suits_numpy(node) and not _is_needed_check(node) for node in self._nodes)
+        if density is not None:
+            self._density = density
+        self._in_numpy = not density and all(
+            native.suits_numpy(node) and not _is_needed_check(node) for node in self._nodes
+        )
 
     def __call__(self, points: Array) -> Array:
         self.evaluations += len(points)

@@ -7,6 +7,15 @@ from sumrule.compiler.kernel import Floats
 
 
 @dataclass(frozen=True)
+class Modes:
+    """Separate modes, whose weights the chains cannot have right."""
+
+    clouds: list[Array]  # Points of each.
+    missed: bool  # Did the chains agree with each other?
+    coordinate: int  # Where the modes differ most.
+
+
+@dataclass(frozen=True)
 class Chains:
     positions: Floats  # (chain, draw, coordinate), on the unconstrained scale.
     stats: dict[str, Array]  # Each (chain, draw).
@@ -20,3 +29,4 @@ class Chains:
     inverse_metric: Floats  # (chain, coordinate): its diagonal.
     seconds: tuple[float, float]  # Warm-up and sampling.
     notes: tuple[str, ...] = ()  # What was done beyond plain sampling, in words.
+    modes: Modes | None = None

@@ -121,6 +121,11 @@ class Model:
         return graph.grand_total([*self._layout.of_q([term for _, term in self._summed[0]]), *jacobian])
 
     @functools.cached_property
+    def density_without_jacobian(self) -> native.Density:
+        """A function of ``q`` whose peak is the mode on the unknowns' own scales."""
+        return native.compile_density(self.q, graph.grand_total(self.of_q([term for _, term in self._summed[0]])))
+
+    @functools.cached_property
     def density(self) -> native.Density:
         return native.compile_density(self._layout.q, self.total)
 

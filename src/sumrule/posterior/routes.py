@@ -1,11 +1,14 @@
 """The methods by name. A new one is a ``PointSource`` in a file of its own, and a row here."""
 
+import importlib
+import math
 import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sumrule.errors import InferenceError
 from sumrule.inference import nuts, planner
+from sumrule.inference.proposals import MOST_DENSE
 from sumrule.inference.quadrature import Unresolved
 from sumrule.models import Model
 from sumrule.posterior.computed import ComputedSource
@@ -57,7 +60,30 @@ def _auto(problem: Problem, **settings: Any) -> PointSource:
             settings["init"] = [reason.peaks[k % len(reason.peaks)] for k in range(settings["chains"])]
     source = _nuts(problem, **settings)
     source.remarks.append(remark)
-    return source
+    if source.chains.modes is None:
+        return source
+    from sumrule.posterior.particles import across_modes
+
+    return across_modes(source, settings["progress"], settings.get("threads"))
+
+
+def _later(method: str, place: str, most: float, *options: str) -> Route:
+    """A method for up to ``most`` dimensions, whose function is imported from its ``place`` when it is first used."""
+
+    def run(problem: Problem, **settings: Any) -> PointSource:
+        if not (dim := problem.model.dim):
+            reason = f"The method '{method}' cannot serve: the model has no continuous unknown."
+            raise InferenceError(reason, hint='Use method="auto".')
+        if dim > most:
+            reason = f"The method '{method}' cannot serve: {dim:,} dimensions are more than {most:,}."
+            raise InferenceError(reason, hint='Use method="nuts".')
+        module, function = place.split(".")
+        source: PointSource = getattr(importlib.import_module(f"sumrule.posterior.{module}"), function)(
+            problem, **settings
+        )
+        return source
+
+    return Route(run, ("init", *options, "threads"))
 
 
 ROUTES = {
@@ -65,6 +91,12 @@ ROUTES = {
     "exact": Route(_exact),
     "quadrature": Route(_quadrature, ("init", "threads")),
     "nuts": Route(_nuts, NUTS_OPTIONS),
+    "importance": _later("importance", "resampled.importance_sampled", MOST_DENSE),
+    "smc": _later("smc", "particles.tempered", MOST_DENSE, "particles"),
+    "metropolis": _later("metropolis", "walked.walked", MOST_DENSE, "warmup", "proposal_scale", "keep_warmup"),
+    "laplace": _later("laplace", "approximate.laplace", 10 * MOST_DENSE, "correct"),
+    "advi": _later("advi", "approximate.advi", math.inf, "full_rank", "correct"),
+    "pathfinder": _later("pathfinder", "approximate.pathfinder", math.inf, "paths", "correct"),
 }
 
 

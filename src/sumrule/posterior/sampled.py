@@ -18,11 +18,12 @@ _MOST_UNSCREENED = 60  # A summary shows so many rows, and would need their exac
 
 
 class SampledSource(PointSource):
-    method = "nuts"
+    method, title = "nuts", "NUTS"
 
     def __init__(self, problem: Problem, chains: Chains, stream: int = 0) -> None:
         super().__init__(problem, chains.positions, chains.seed, stream)
         self.chains, self.partial = chains, chains.partial
+        self.doubts: list[str] = []  # Problems that the draws themselves do not show.
 
     @property
     def stats(self) -> Mapping[str, Array]:
@@ -36,27 +37,34 @@ class SampledSource(PointSource):
 
     @functools.cached_property
     def warmup(self) -> Source | None:
-        return None if self.chains.warmup is None else SampledSource(self.problem, self.chains.warmup, 1)
+        return None if self.chains.warmup is None else type(self)(self.problem, self.chains.warmup, 1)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics([*self.doubts, *self._verdict.problems])
 
     @functools.cached_property
-    def diagnostics(self) -> Diagnostics:
+    def _verdict(self) -> Diagnostics:
         if self.partial:  # It fails in any case, and whoever pressed Ctrl-C is waiting.
             return judge([], partial=True)
         if self._stream:
             return Diagnostics(["These draws are from warm-up, not from the posterior. Use them only to study tuning."])
         if self.problem.removals:  # Exact redraws mix at least as well as what they are drawn from.
-            return SampledSource(Problem.of(self.problem.model), self.chains).diagnostics
-        run, names = self.chains, [site.name for site in self.model.unknowns]
+            return type(self)(Problem.of(self.problem.model), self.chains).diagnostics
+        names = [site.name for site in self.model.unknowns]
         found = screen(self.draws(names)) if self.model.dim > _MOST_UNSCREENED else self.convergence(names)
         unknowns = [
             Monitored(name, draws, mixing, self.variable(name).element_name, self._has_fixed_elements(name))
             for name, draws, mixing in zip(names, self.draws(names), found, strict=True)
         ]
+        return judge(unknowns, self._trajectories())
+
+    def _trajectories(self) -> Trajectories | None:
+        run = self.chains
         divergent, depth, energy = (run.stats[name] for name in ("divergent", "depth", "energy"))
-        trajectories = Trajectories(
+        return Trajectories(
             run.positions, self.model.coordinate_name, divergent, depth, energy, run.max_depth, run.target_accept
         )
-        return judge(unknowns, trajectories)
 
     def _has_fixed_elements(self, name: str) -> bool:
         """Fewer free numbers than elements, all of which move, leave any constant element to the constraint."""
@@ -76,9 +84,15 @@ class SampledSource(PointSource):
     def account(self) -> list[str]:
         run, (chains, length) = self.chains, self.shape
         return [
-            f"NUTS: {counted(chains, 'chain')} of {counted(length, 'draw')}{' (interrupted)' * self.partial}, "
+            f"{self.title}: {counted(chains, 'chain')} of {counted(length, 'draw')}{' (interrupted)' * self.partial}, "
             f"seed {run.seed}.",
-            f"The No-U-Turn sampler took {counted(run.gradients, 'gradient')} and {sum(run.seconds):.2g} s, "
-            f"with {counted(run.warmup_draws, 'draw')} of warm-up a chain.",
+            self._effort(),
             *run.notes,
         ]
+
+    def _effort(self) -> str:
+        run = self.chains
+        return (
+            f"The No-U-Turn sampler took {counted(run.gradients, 'gradient')} and {sum(run.seconds):.2g} s, "
+            f"with {counted(run.warmup_draws, 'draw')} of warm-up a chain."
+        )

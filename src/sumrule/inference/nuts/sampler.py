@@ -16,6 +16,7 @@ from sumrule.inference.nuts.remedies import remedied
 from sumrule.inference.nuts.runner import Runner
 from sumrule.inference.nuts.warmup import Warmup
 from sumrule.inference.scheduling import progress_bar, run_all
+from sumrule.inference.scouting import scout
 from sumrule.inference.starts import Init, starting_points
 from sumrule.models import Model
 from sumrule.rewrites.centring import Coordinates, recentred
@@ -53,7 +54,7 @@ def sample(
     ]
     tuning = Warmup(runners, coordinates, warmup, max_depth, keep_warmup)
 
-    kept = 0
+    kept, modes = 0, None
     notes: list[str] = []
 
     def state() -> tuple[float, str]:
@@ -83,6 +84,9 @@ def sample(
         times.append(time.perf_counter())
         draw(0)
         notes += remedied(runners, positions, stats, draw) if remedies else []
+        if remedies:
+            spent = sum(runner.chain.system.gradients for runner in runners)
+            modes = scout(coordinates, positions, stats[..., STATS.index("log_density")], spent, rngs[0])
     times += [time.perf_counter()] * 2
 
     positions, stats = coordinates.reported(positions[:, :kept], stats[:, :kept])
@@ -99,6 +103,7 @@ def sample(
         inverse_metric=np.array([runner.metric.scale[: model.dim] ** 2 for runner in runners]),
         seconds=(times[1] - times[0], times[2] - times[1]),
         notes=(*tuning.notes(), *notes),
+        modes=modes,
     )
     if keep_warmup:
         positions, stats = (np.concatenate(windows, axis=1) for windows in zip(*tuning.kept, strict=True))

@@ -1,0 +1,93 @@
+"""After a run of Markov chains: do they sit in different modes, or have they all missed one?"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sumrule.compiler.graph import Array
+from sumrule.compiler.native import Density
+from sumrule.inference import peaks
+from sumrule.inference.chains import Modes
+from sumrule.inference.proposals import MOST_DENSE, Dense, Mixture
+from sumrule.rewrites.centring import Coordinates
+
+_FEWEST_DRAWS = 100
+_SHARE, _FREE = 0.03, 3e6  # The search may cost this share of the run's gradients, or else so many instructions.
+_CLIMB, _FEWEST_STARTS, _MOST_STARTS = 60, 4, 32
+_MOST_MODES = 8
+_MATTERS = math.log(0.002)  # The least mass of a missed mode, relative to that of the draws.
+_APART = 0.015  # The share of a coordinate's variance that lies between chains, above which they may be apart.
+_CLOUD = 1000
+
+
+def scout(
+    coordinates: Coordinates, positions: Array, heights: Array, gradients: int, rng: "np.random.Generator"
+) -> Modes | None:
+    """``positions`` are (chain, draw, coordinate), in the coordinates that the chains moved in."""
+    density, (_, length, dim) = coordinates.density, positions.shape
+    if length < _FEWEST_DRAWS or not 0 < dim <= MOST_DENSE:
+        return None
+    rows = positions.reshape(-1, dim)
+    with np.errstate(all="ignore"):
+        sample = positions[:, :: max(length // 250, 1)]
+        scale = np.sqrt(sample.var(axis=1).mean(axis=0))
+        between = positions.mean(axis=1).var(axis=0) / sample.var(axis=(0, 1))
+        if not (np.isfinite(between).all() and scale.all()):
+            return None
+        visited = _visited(density, positions, scale) if between.max() > _APART else []
+        allowance = max(_SHARE * gradients, _FREE / (density.cost + 400 + 50 * dim))
+        missed = list(_missed(density, rows, heights, scale, allowance * (1 + 9 * bool(visited)), rng))
+    if not (visited or missed):
+        return None
+    clouds = [*(visited or [rows]), *(Mixture.even([shape]).draw(_CLOUD, rng) for shape in missed)]
+    clouds = [coordinates.to_model(cloud) for cloud in clouds]
+    gaps = np.var([x.mean(axis=0) for x in clouds], axis=0) / np.mean([x.var(axis=0) for x in clouds], axis=0)
+    return Modes(clouds, not visited, int(gaps.argmax()))
+
+
+def _visited(density: Density, positions: Array, scale: Array) -> list[Array]:
+    """The draws of each mode, if there are several and the chains spent different shares of their time in them."""
+    chains, length, dim = positions.shape
+    starts = positions[:, length // 8 :: length // 4].reshape(-1, dim)
+    shapes = peaks.distinct(density, peaks.climb(density, starts, 5 * _CLIMB, 1e-4, scale), _MOST_MODES)
+    owners = np.zeros((chains, length), int)
+    if len(shapes) > 1:
+        owners = np.argmin([np.square(x.scores(positions)).sum(axis=2) for x in shapes], axis=0)
+    if not owners.any() or (np.diff(owners) != 0).sum() > 50 * chains:  # Modes may have no peak, as funnels do not.
+        owners = _by_gaps(positions)
+    clouds = [positions[owners == k] for k in np.unique(owners)]
+    clouds = [cloud for cloud in clouds if len(cloud) >= _FEWEST_DRAWS // 4 and cloud.std(axis=0).all()]
+    return clouds if len(clouds) > 1 else []
+
+
+def _by_gaps(positions: Array) -> Array:
+    """Chains are apart if their ranges hardly meet in some coordinate along which each of them has stopped moving."""
+    early, late = (half.mean(axis=1) for half in np.array_split(positions, 2, axis=1))
+    settled = (np.abs(early - late) < 0.5 * positions.std(axis=1)).all(axis=0)
+    low, high = np.quantile(positions[..., settled], [0.05, 0.95], axis=1)
+    apart = ((low[:, None] > high) | (high[:, None] < low)).any(axis=2)
+    return np.broadcast_to((~apart).argmax(axis=1)[:, None], positions.shape[:2])
+
+
+def _missed(
+    density: Density, rows: Array, heights: Array, scale: Array, allowance: float, rng: "np.random.Generator"
+) -> Iterator[Dense]:
+    """Modes that short climbs from spread starts find, where no draw is and where some should be."""
+    dim, centre, low, high = rows.shape[1], rows.mean(axis=0), rows.min(axis=0), rows.max(axis=0)
+    count = int(np.clip(allowance / _CLIMB, _FEWEST_STARTS, _MOST_STARTS))
+    starts = np.concatenate([-rows[-1:], peaks.spread_starts(centre, count, rng)])
+    ends = peaks.climb(density, starts, _CLIMB, 1e-3, scale, memory=6)
+    # A much lower peak would need a vast width to matter.
+    least = heights.mean() - 20 - 2 * dim
+    away = [end.position for end in ends if end.height > least and ((end.position < low) | (end.position > high)).any()]
+    if not away:
+        return
+    ends = peaks.climb(density, np.array(away[:_MOST_MODES]), 3 * _CLIMB, 1e-4, scale)
+    ends = [end for end in ends if ((end.position < low) | (end.position > high)).any()]
+    for shape in peaks.distinct(density, ends, _MOST_MODES):
+        # No distribution with the draws' covariance has more entropy than the normal, so this errs on the high side.
+        mass = heights.mean() + Dense.of(rows).log_volume + dim * (1 + math.log(2 * math.pi)) / 2
+        is_empty = np.square(shape.scores(rows)).sum(axis=1).min() > dim + 2 * math.sqrt(2 * dim)
+        if is_empty and peaks.log_mass(density, shape, rng) > mass + _MATTERS:
+            yield shape
