@@ -12,6 +12,7 @@ from sumrule.errors import DataError, ModelError, SumruleWarning, did_you_mean
 from sumrule.files import Value, read_data
 from sumrule.frontend.python import binding
 from sumrule.models import Factor, Model
+from sumrule.posterior import Posterior
 
 USER_MODULE = "__model__"  # Not "__main__", so that a script's own fit does not run.
 
@@ -26,11 +27,47 @@ class DataFile(NamedTuple):
         dialect = {"delimiter": self.delimiter, "decimal": self.decimal, "encoding": self.encoding}
         return read_data(self.path, wanted, required=required, **dialect)
 
+    def for_model(self, model: Model) -> dict[str, Any]:
+        """The values of whichever of a model's arguments the file has."""
+        names = list(model.arguments)
+        if not (values := self.read(names, [])):
+            raise DataError(f"{self.path} has none of the data of {model.name}: {', '.join(names) or 'it takes none'}.")
+        return values
+
+
+def load_fit(path: Path, targets: Sequence[str] = (), optional: bool = False) -> Posterior:
+    """A saved fit, with its model from one of ``targets``. If ``optional``, they may all be for other fits."""
+    from sumrule.workflow.storage import load
+    from sumrule.workflow.stored import Absent
+
+    fit = load(path)
+    if not targets or (optional and not isinstance(fit.model, Absent)):
+        return fit
+    refusals = []
+    for target in targets:
+        file, function = _parts(target)
+        if file.suffix != ".py":
+            raise ModelError(f"--model must be a Python file, not {file}.", hint="A Stan fit holds its own program.")
+        defined = _run(file)
+        name = function or (fit.model.name if _is_model_function(defined.get(fit.model.name)) else "")
+        try:
+            return load(path, _model_function(defined, file, name))
+        except ModelError as error:
+            refusals.append(error)
+    if not optional:
+        raise refusals[0]
+    warnings.warn(f"{path} is compared without its model. {refusals[-1].message}", SumruleWarning, stacklevel=1)
+    return fit
+
+
+def _parts(target: str) -> tuple[Path, str]:
+    file, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
+    return Path(file), function
+
 
 def load_model(target: str, data: DataFile | None, include_paths: Sequence[Path] = ()) -> Model:
     """``target`` is ``FILE.stan``, ``FILE.py`` or ``FILE.py:function``."""
-    file, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
-    path = Path(file)
+    path, function = _parts(target)
     if path.suffix == ".stan":
         return _stan_model(path, data, include_paths)
     if path.suffix != ".py":

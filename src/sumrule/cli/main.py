@@ -1,24 +1,31 @@
 """The commands and their options."""
 
 import io
-import json
-import math
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sumrule.api import METHODS, check_method, infer
-from sumrule.cli.loading import DataFile, load_model
-from sumrule.cli.reporting import DIAGNOSTICS_FAILED, reported
-from sumrule.errors import DataError, InferenceError, ModelError, SumruleWarning
-from sumrule.posterior import Posterior
+from sumrule.cli.loading import DataFile, load_fit, load_model
+from sumrule.cli.reporting import reported
+from sumrule.cli.results import present, present_comparison, require_folders, verdict_in_result
+from sumrule.errors import InferenceError, ModelError
+from sumrule.frontend.python.binding import PythonModel
 from sumrule.posterior.routes import ROUTES
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
+Fit = Annotated[Path, typer.Argument(metavar="FIT", help="A file from --output, or from post.save.")]
+PythonFile = Annotated[str | None, typer.Option("--model", metavar="FILE.py", help="The model of a Python fit.")]
+Output = Annotated[Path | None, typer.Option(metavar="FIT", help="Save the result, with its data.")]
+Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")]
+Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Stan CSV, one file a chain.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Delimiter = Annotated[str | None, typer.Option(help="Of the data file, if it cannot be detected.")]
+Decimal = Annotated[str | None, typer.Option(help="The data file's decimal mark.")]
+Encoding = Annotated[str | None, typer.Option(help="The data file's encoding.")]
 IncludePaths = Annotated[
     list[Path] | None, typer.Option("--include-path", metavar="FOLDER", help="Where Stan's #include looks; repeatable.")
 ]
@@ -61,46 +68,114 @@ def fit(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.stan, FILE.py or FILE.py:function.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="A table, JSON or an R dump.")] = None,
     method: Annotated[str, typer.Option(callback=_method, help=f"One of {', '.join(METHODS)}.")] = "auto",
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")] = None,
+    seed: Seed = None,
     chains: Annotated[int, typer.Option(min=1, metavar="N")] = 4,
     draws: Annotated[int, typer.Option(min=1, metavar="N", help="In each chain.")] = 1000,
     warmup: Annotated[int | None, typer.Option(min=0, metavar="N", help="Draws of tuning in each chain.")] = None,
     target_accept: Annotated[float, typer.Option(callback=_share, metavar="P", help="Higher: smaller steps.")] = 0.8,
     max_depth: Annotated[int, typer.Option(min=1, metavar="N", help="A draw takes under 2^N steps.")] = 10,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Stan CSV, one file a chain.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-    delimiter: Annotated[str | None, typer.Option(help="Of the data file, if it cannot be detected.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The data file's decimal mark.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="The data file's encoding.")] = None,
+    output: Output = None,
+    csv: Csv = None,
+    as_json: AsJson = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     include_paths: IncludePaths = None,
 ) -> None:
     """Fit a model to data, and print the posterior."""
     with reported():
-        if csv is not None and not csv.parent.is_dir():
-            raise DataError(f"Cannot write {csv}: there is no folder {csv.parent}.")
+        require_folders(output, csv)
         bound = load_model(model, DataFile(data, delimiter, decimal, encoding) if data else None, include_paths or ())
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=SumruleWarning, module=__name__)  # The result has the verdict.
-            tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
-            options = {name: value for name, value in tuning.items() if name in ROUTES[method].options}
+        tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
+        options = {name: value for name, value in tuning.items() if name in ROUTES[method].options}
+        with verdict_in_result():
             posterior = infer(bound, method, chains, draws, seed, **options)
-        result = _as_json(posterior) if as_json else str(posterior)
-        if csv is not None:
-            print(f"Wrote {', '.join(map(str, posterior.to_stan_csv(csv)))}.")
-    print(result)
-    if not posterior.diagnostics.ok:
-        raise typer.Exit(DIAGNOSTICS_FAILED)
+        result = present(posterior, as_json, output, csv)
+    result.finish()
 
 
-def _as_json(posterior: Posterior) -> str:
-    """JSON has no NaN or infinity, so they are null."""
-    summary = {
-        name: {statistic: value if math.isfinite(value) else None for statistic, value in row.items()}
-        for name, row in posterior.summary(*posterior.names).items()
-    }
-    verdict = posterior.diagnostics
-    result = {"method": posterior.method, "ok": verdict.ok, "problems": verdict.problems, "summary": summary}
-    return json.dumps(result, indent=2, allow_nan=False)
+@app.command()
+def summary(fit: Fit, as_json: AsJson = False) -> None:
+    """Print a saved fit."""
+    with reported():
+        result = present(load_fit(fit), as_json)
+    result.finish()
+
+
+@app.command()
+def predict(
+    fit: Fit,
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="New inputs; without, the fitted ones.")] = None,
+    model: PythonFile = None,
+    seed: Seed = None,
+    output: Output = None,
+    csv: Csv = None,
+    as_json: AsJson = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Print what a saved fit predicts at new inputs."""
+    from sumrule.workflow.comparison import outcomes_of
+
+    with reported():
+        require_folders(output, csv)
+        posterior = load_fit(fit, [model] if model else [])
+        inputs = DataFile(data, delimiter, decimal, encoding).for_model(posterior.model) if data else {}
+        prediction = posterior.predict(**inputs, seed=seed)
+        if not (names := outcomes_of(posterior, prediction)):
+            hint = "Give a Python model a site with observed=, and a Stan program generated quantities."
+            raise ModelError(f"The model {posterior.model.name} has nothing to predict.", hint=hint)
+        result = present(prediction, as_json, output, csv, names)
+    result.finish()
+
+
+@app.command()
+def update(
+    fit: Fit,
+    data: Annotated[Path, typer.Option(metavar="FILE", help="The new rows; for a Stan program, all the data.")],
+    output: Annotated[Path, typer.Option(metavar="FIT2", help="Where to save the new fit; it may be FIT.")],
+    model: PythonFile = None,
+    seed: Seed = None,
+    csv: Csv = None,
+    as_json: AsJson = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Add rows to a saved fit, and save the result. A Stan program is refitted with its data replaced."""
+    with reported():
+        require_folders(output, csv)
+        posterior = load_fit(fit, [model] if model else [])
+        values = DataFile(data, delimiter, decimal, encoding).for_model(posterior.model)
+        if is_stan := not isinstance(posterior.model, PythonModel):
+            print(f"A Stan program takes no more rows, so {', '.join(values)} of {data} replace the fitted data.")
+        with verdict_in_result():
+            updated = (posterior.refit if is_stan else posterior.update)(**values, seed=seed)
+        result = present(updated, as_json, output, csv)
+    result.finish()
+
+
+@app.command()
+def compare(
+    fits: Annotated[list[Path], typer.Argument(metavar="FIT FIT...", help="Saved fits to the same data.")],
+    models: Annotated[
+        list[str] | None, typer.Option("--model", metavar="FILE.py", help="For refits and --by; repeatable.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="FACTOR", help="Hold out each level whole.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare saved fits by leave-one-out cross-validation and by their evidence."""
+    from sumrule.workflow import comparison
+
+    if len(set(fits)) < 2:
+        raise typer.BadParameter("Give at least two different fits.", param_hint="FIT")
+    names = [path.stem for path in fits] if len({path.stem for path in fits}) == len(fits) else list(map(str, fits))
+    with reported():
+        loaded = {name: load_fit(path, models or [], optional=True) for name, path in zip(names, fits, strict=True)}
+        with verdict_in_result():
+            result = present_comparison(comparison.compare(loaded, by=by), as_json)
+    result.finish()
 
 
 @app.command()

@@ -14,7 +14,7 @@ from sumrule.models import Labels, Model
 from sumrule.posterior.points import PointSource
 from sumrule.posterior.source import Source
 from sumrule.workflow.blocks import map_blocks
-from sumrule.workflow.likelihood import Likelihood, is_fit, likelihood_of
+from sumrule.workflow.likelihood import Likelihood, is_fit, likelihood_of, units_in
 from sumrule.workflow.roles import sort_terms
 from sumrule.workflow.stored import Absent
 
@@ -98,7 +98,7 @@ def _pointwise(likelihood: Likelihood, source: PointSource) -> Entries:
     entries: Entries = {}
     for name in dict.fromkeys(part.name for part in likelihood.parts):
         parts = [part for part in likelihood.parts if part.name == name]
-        units = np.unique(np.concatenate([part.units[part.units >= 0] for part in parts]))
+        units = units_in(parts)
         if len(units):
             values = np.concatenate(map_blocks(np.asarray, likelihood, source, units)).T
             is_whole = len(parts) == 1 and parts[0].units.size == len(units)

@@ -59,6 +59,10 @@ class Part:
         return order[np.count_nonzero(self.units < 0) :]
 
 
+def units_in(parts: Sequence[Part]) -> Array:
+    return np.flatnonzero(np.bincount(np.concatenate([part.units[part.units >= 0] for part in parts])))
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The model's log density is the sum of the ``parts`` and the ``rest``, up to a constant."""
@@ -210,7 +214,7 @@ def _numbered(parts: Sequence[Part]) -> list[Part]:
     result, start = [], 0
     for name in dict.fromkeys(part.name for part in parts):
         own = [part for part in parts if part.name == name]
-        used = np.unique(np.concatenate([part.units[part.units >= 0] for part in own]))
+        used = units_in(own)
         result += [replace(p, units=np.where(p.units < 0, -1, start + np.searchsorted(used, p.units))) for p in own]
         start += len(used)
     return result
@@ -227,8 +231,8 @@ def _grouped(likelihood: Likelihood, by: str) -> Likelihood:
     grouping = factors[by] if by in factors else factor(by, columns[by])
     codes, levels, parts = grouping.node.value, tuple(map(str, grouping.levels)), []
     for part in likelihood.parts:
-        siblings = [other.units[other.units >= 0] for other in likelihood.parts if other.name == part.name]
-        units, numbers = part.units, np.unique(np.concatenate(siblings))
+        siblings = [other for other in likelihood.parts if other.name == part.name]
+        units, numbers = part.units, units_in(siblings)
         if levels in part.labels:
             groups = np.indices(units.shape)[part.labels.index(levels)]
         elif len(siblings) == 1 and units.shape[: codes.ndim] == codes.shape:
@@ -239,6 +243,6 @@ def _grouped(likelihood: Likelihood, by: str) -> Likelihood:
             message = f"{by} has shape {codes.shape}, so it does not label {part.name}, which has shape {units.shape}."
             raise DataError(message, hint="Name the outcomes that it does label with sites=.")
         parts.append(replace(part, units=np.where(units < 0, -1, groups)))
-    used = np.unique(np.concatenate([part.units[part.units >= 0] for part in parts]))
+    used = units_in(parts)
     parts = [replace(part, units=np.where(part.units < 0, -1, np.searchsorted(used, part.units))) for part in parts]
     return replace(likelihood, parts=parts, by=by, levels=[levels[k] for k in used])
