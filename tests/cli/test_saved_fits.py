@@ -99,7 +99,7 @@ def test_update():
         ("predict apart.fit --data new.csv", 1, "--model FILE.py"),
         ("predict apart.fit --data new.csv --model models.py:pooled", 1, "pooled is not the model that apart.fit"),
         ("predict stan.fit --model models.py:pooled", 1, "not the fit of a Python model"),
-        ("predict stan.fit --data other.csv", 1, "other.csv has none of the data"),
+        ("predict stan.fit --data other.csv", 1, "other.csv has no 'N'"),
         ("update stan.fit --data more.json --output no/where.fit", 1, "there is no folder no"),
         ("update stan.fit --data more.json", 2, "--output"),
         ("compare apart.fit", 2, "at least two"),
