@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -69,3 +74,45 @@ def test_stacking_at_the_extremes():
     scores = np.random.default_rng(0).normal(-300, 1, (1000, 1))
     assert list(stacking_weights(scores - [20, 0, 1000])) == [0, 1, 0]
     assert stacking_weights(scores - [0, 0, np.inf]) == approx([0.5, 0.5, 0], abs=1e-3)
+
+
+@sr.model
+def level(y=None):
+    sr.sample("y", sr.Normal(sr.sample("a0", sr.Normal(0, 1)), 0.25), observed=y)
+
+
+@sr.model
+def steeper(x, y=None):
+    sr.sample("y", sr.Normal(sr.sample("a1", sr.Normal(1.8, 0.3)) * x, 0.3), observed=y)
+
+
+@pytest.mark.parametrize("weighting", ["stacking", "probability"])
+def test_predictions_average_over_the_models(weighting):
+    fits = {"line": sr.infer(line(**LINE), seed=1), "steeper": sr.infer(steeper(**LINE), seed=1)}
+    found = sr.compare(fits)
+    weights = found.weight if weighting == "stacking" else found.probability
+    mixed, own = (
+        found.predict(x=[2.0], weighting=weighting, seed=1),
+        {k: fits[k].predict(x=[2.0], seed=2) for k in fits},
+    )
+    assert mixed.names == ["y"] and "An average over models" in repr(mixed)
+    mean = sum(weights[k] * own[k]["y"].mean() for k in fits)
+    assert mixed["y"].mean() == approx(mean, abs=0.05)
+    assert mixed.draws("y").mean() == approx(mean[0], abs=4 * mixed["y"].sd()[0] / np.sqrt(4000))
+    assert mixed["y"].pdf(3.0) == approx(sum(weights[k] * own[k]["y"].pdf(3.0) for k in fits), abs=0.02)
+    with pytest.raises(sr.DataError, match="Did you mean 'x'"):
+        found.predict(xx=[1.0])
+
+
+def test_a_model_without_the_inputs_joins_the_average():
+    found = sr.compare({"line": sr.infer(line(**LINE), seed=1), "level": sr.infer(level(LINE["y"]), seed=1)})
+    assert found.predict(x=[0.3, 0.4], weighting="probability", seed=1).draws("y").shape == (4, 1000, 2)
+
+
+def test_the_stan_example():
+    example = Path(__file__).parents[2] / "examples" / "stan_workflow.py"
+    environment = os.environ | {"PYTHONPATH": str(Path(sr.__file__).parents[1])}
+    printed = subprocess.run([sys.executable, example], env=environment, check=True, capture_output=True, text=True)
+    rows = [line.split() for line in printed.stdout.splitlines() if line]
+    assert rows[2][0] == "heavy" and "predictive check" in printed.stdout
+    assert float([row for row in rows if row[0] == "y_new"][-1][1]) == approx(5, abs=0.6)

@@ -229,3 +229,36 @@ def test_datatree_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(sr.SumruleError, match=r"sumrule\[arviz\]"):
         sr.infer(coin(TOSSES)).to_datatree()
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_a_saved_fit_is_whole(tmp_path, method):
+    post = sr.infer(line(**LINE), method=method, seed=1)
+    post.save(tmp_path / "line.fit")
+    loaded = sr.load(tmp_path / "line.fit", model=line)
+    assert np.array_equal(loaded.draws("a1"), post.draws("a1"))
+    for ask in (lambda fit: fit.predict(x=[2.0], seed=3), lambda fit: fit.update(x=[2.0], y=[3.0], seed=3)):
+        again, first = ask(loaded), ask(post)
+        assert again.method == first.method and all(np.array_equal(again.draws(x), first.draws(x)) for x in first)
+    assert loaded.predict(x=2.0, seed=3)["y"].pdf(3.0) == post.predict(x=2.0, seed=3)["y"].pdf(3.0)
+    assert repr(loaded.check(seed=1)) == repr(post.check(seed=1))
+
+
+def test_predictions_and_priors_are_saved_as_draws(tmp_path):
+    for result in (sr.infer(shops(**SHOPS), seed=1).predict(shop=["a", "new"], seed=1), sr.prior(line(**LINE), seed=1)):
+        result.save(tmp_path / "draws")
+        loaded = sr.load(tmp_path / "draws")
+        assert repr(loaded) == repr(result) and all(np.array_equal(loaded.draws(x), result.draws(x)) for x in result)
+        assert "posterior" in result.to_datatree().children
+        with pytest.raises(sr.ModelError, match="holds draws"):
+            loaded.predict()
+        with pytest.raises(sr.InferenceError, match="loo needs a fit"):
+            result.loo()
+
+
+def test_a_loaded_fit_predicts_new_levels(tmp_path):
+    loaded = sr.load(SAMPLES / "python-1.fit", model=shops)
+    assert loaded.predict(shop=["c", "new"], seed=1).draws("sales").shape == (2, 50, 2)
+    later = loaded.update(shop=["aa"], sales=[1.0], seed=1)
+    later.save(tmp_path / "fit")
+    assert sr.load(tmp_path / "fit", model=shops).model.levels == {"shop": ("a", "b", "c", "aa")}

@@ -12,13 +12,12 @@ from sumrule.compiler.graph import Array
 from sumrule.diagnostics.pareto import log_mean_exp
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, SumruleWarning, did_you_mean
 from sumrule.posterior import Estimate, Posterior
-from sumrule.posterior.estimate import rounded
 from sumrule.posterior.integrated import Computed, Moments
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import counted
 from sumrule.workflow.stacking import stacking_weights
 from sumrule.workflow.stored import Absent, Kept, StoredSource
-from sumrule.workflow.validation import CrossValidation, total_of
+from sumrule.workflow.validation import CrossValidation, shown, total_of
 
 
 class _ByName(dict[str, Any]):
@@ -105,8 +104,8 @@ class Comparison:
     def __repr__(self) -> str:
         rows = [["", "elpd", "difference", "weight"]]
         for name, score in self.elpd.items():
-            gap = "best" if name == self.best else _shown(self.difference[name])
-            rows.append([str(name), _shown(score), gap, f"{self.weight[name]:.2f}"])
+            gap = "best" if name == self.best else shown(self.difference[name])
+            rows.append([str(name), shown(score), gap, f"{self.weight[name]:.2f}"])
         try:
             column, notes = ["probability", *(f"{p:.3g}" for p in self.probability.values())], []
             rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
@@ -141,10 +140,6 @@ class Comparison:
         if not names:
             raise ModelError("The models predict nothing under the same name.", hint="Give their outcomes one name.")
         return Posterior(_Averaged({name: predictions[name] for name in weights}, weights, names, rng))
-
-
-def _shown(estimate: Estimate) -> str:
-    return " +/- ".join(rounded(x, estimate.error / 10) for x in (estimate.value, estimate.error))
 
 
 def outcomes_of(fit: Posterior, prediction: Posterior) -> list[str]:

@@ -16,7 +16,7 @@ from sumrule.compiler.graph.transform import rebuilt
 from sumrule.posterior.points import PointSource
 
 _SMALL = 2**18  # Values, for all draws, of an array that is simply computed whole.
-_MOST_HELD = 2**24  # Values that are computed ahead, for all draws.
+_MOST_HELD = 2**23  # Values that are computed ahead, for all draws.
 _MOST_CHOICES = 4
 _BY_ELEMENT = (Kind.ELEMENTWISE, Kind.REQUIRE)
 

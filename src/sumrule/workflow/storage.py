@@ -59,6 +59,7 @@ def _described(posterior: Posterior, writer: Writer) -> dict[str, Any]:
         "variables": variables,
         "stats": _fields(dict(source.stats), writer),
         "settings": _fields(vars(source.settings), writer),
+        "request": _fields(dict(source.request), writer),
         "tables": [
             {
                 "variable": name,
@@ -210,7 +211,8 @@ def _kept(reader: Reader) -> Kept:
         else Estimate(found["value"], found["error"])
     )
     settings = SamplerSettings(**_decoded(reader, index["settings"], SamplerSettings))
-    run = index["seed"], index["partial"], _decoded(reader, index["stats"]), settings
+    request = _decoded(reader, index.get("request", {}))
+    run = index["seed"], index["partial"], _decoded(reader, index["stats"]), settings, request
     return Kept(
         index["method"],
         index["explanation"],

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +14,14 @@ from sumrule.errors import InferenceError, ModelError, SumruleError, did_you_mea
 from sumrule.files import SamplerSettings
 from sumrule.models import Model
 from sumrule.posterior import routes
+from sumrule.posterior.cubature import Cubature
 from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.integrated import Computed
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import PointSource
 from sumrule.posterior.variables import Variable
 from sumrule.rewrites import Problem
+from sumrule.workflow.exact import rule_for
 
 Table = dict[str, Array]
 
@@ -58,6 +60,7 @@ class Kept:
     partial: bool = False
     stats: Mapping[str, Array] = field(default_factory=dict)
     settings: SamplerSettings = field(default_factory=SamplerSettings)
+    request: Mapping[str, Any] = field(default_factory=dict)
     # Statistics that were computed rather than drawn, by variable and by how many of its first elements they cover.
     tables: Mapping[tuple[str, int | None], Table] = field(default_factory=dict)
     evidence: Estimate | SumruleError = field(default_factory=lambda: InferenceError("Only a fit has an evidence."))
@@ -67,7 +70,7 @@ class StoredSource(PointSource):
     """``bind`` makes the model when it is first needed."""
 
     def __init__(self, kept: Kept, bind: Callable[[], Model]) -> None:
-        self.kept, self._bind = kept, functools.cache(bind)
+        self.kept, self.request, self._bind = kept, kept.request, functools.cache(bind)
         self.method, self.partial, self.seed, self._stream, self.remarks = kept.method, kept.partial, kept.seed, 0, []
         self.recipe: Callable[[Any], dict[str, Any]] | None = None  # Writes an absent model's entry to another file.
         self._variables = {variable.name: variable for variable in kept.variables}
@@ -149,6 +152,9 @@ class StoredSource(PointSource):
         if table and np.isnan(table["mcse_mean"]).all():
             return Computed(self.variable(name).size, lambda: (table["mean"].ravel(), table["sd"].ravel()), drawn)
         return drawn()
+
+    def rule(self, variables: Set[Node]) -> Cubature | None:
+        return rule_for(self.computed, variables) if self.computed else None
 
     def expectation(self, node: Node, drawn: Estimate) -> Estimate:
         return self.computed.expectation(node, drawn) if self.computed else drawn

@@ -17,7 +17,7 @@ from sumrule.errors import InferenceError, SumruleError, SumruleWarning
 from sumrule.models import Model
 from sumrule.posterior import routes
 from sumrule.posterior.computed import ComputedSource
-from sumrule.posterior.estimate import Estimate
+from sumrule.posterior.estimate import Estimate, rounded
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.source import Source
 from sumrule.workflow.blocks import map_blocks
@@ -47,8 +47,13 @@ class CrossValidation(Estimate):
         return not self.problems
 
     def __repr__(self) -> str:
-        title = f"{self.method}: elpd {super().__repr__()} over {counted(len(self.pointwise), 'unit')}"
+        title = f"{self.method}: elpd {shown(self)} over {counted(len(self.pointwise), 'unit')}"
         return "\n".join([f"{title}, each one {self.unit}.", *self.notes, *self.problems])
+
+
+def shown(estimate: Estimate) -> str:
+    """With two digits of its error, since differences between models are smaller than that error."""
+    return " +/- ".join(rounded(x, estimate.error / 10) for x in (estimate.value, estimate.error))
 
 
 def total_of(pointwise: Array) -> Estimate:
