@@ -78,8 +78,9 @@ def test_compare_needs_no_models():
 
 def test_predict():
     assert means("predict apart.fit --data new.csv --model models.py --seed 1") == approx({"seen[0]": 14}, abs=0.3)
-    assert means("predict stan.fit --data new.json --seed 1 --output next.fit") == approx({"next": 17}, abs=0.3)
-    assert means("summary next.fit") == approx({"rate": 34 / 16, "next": 17}, abs=0.3)
+    predicted = means("predict stan.fit --data new.json --seed 1 --output next.fit")
+    assert predicted["next"] == approx(17, abs=0.3) and "rate" not in predicted
+    assert means("summary next.fit") == approx(predicted | {"rate": 34 / 16})
 
 
 def test_update():

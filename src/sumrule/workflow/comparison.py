@@ -11,10 +11,13 @@ import numpy as np
 from sumrule.compiler.graph import Array
 from sumrule.diagnostics.pareto import log_mean_exp
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, SumruleWarning, did_you_mean
+from sumrule.frontend.python.binding import PythonModel
+from sumrule.models import Model
 from sumrule.posterior import Estimate, Posterior
 from sumrule.posterior.integrated import Computed, Moments
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import counted
+from sumrule.workflow.simulation import sampled
 from sumrule.workflow.stacking import stacking_weights
 from sumrule.workflow.stored import Absent, Kept, StoredSource
 from sumrule.workflow.validation import CrossValidation, shown, total_of
@@ -71,7 +74,7 @@ def _require_same_data(scores: Mapping[str, CrossValidation]) -> None:
 class Comparison:
     """Each mapping is by name, from the best ``elpd`` to the worst. A ``difference`` is from the best, so at most 0."""
 
-    def __init__(self, fits: Mapping[str, Any], scores: Mapping[str, CrossValidation]) -> None:
+    def __init__(self, fits: Mapping[str, Posterior], scores: Mapping[str, CrossValidation]) -> None:
         self._fits, names = fits, sorted(scores, key=lambda name: -scores[name].value)
         self.best = names[0]
         self.elpd: Mapping[str, CrossValidation] = _ByName({name: scores[name] for name in names})
@@ -131,10 +134,12 @@ class Comparison:
         for key in inputs.keys() - (known := set[str]().union(*takes.values())):
             raise DataError(f"None of the models has an argument '{key}'.", hint=did_you_mean(key, known))
         rng = np.random.default_rng(seed)
-        predictions = {
-            name: fit.predict(**{k: x for k, x in inputs.items() if k in takes[name]}, seed=int(rng.integers(2**62)))
-            for name, fit in self._fits.items()
-        }
+        predictions: dict[str, Posterior] = {}
+        for name in sorted(self._fits, key=lambda name: takes[name].isdisjoint(inputs)):
+            fit, own = self._fits[name], {key: value for key, value in inputs.items() if key in takes[name]}
+            if inputs and not own:
+                own = _empty_rows(fit.model, next(iter(predictions.values())))
+            predictions[name] = fit.predict(**own, seed=int(rng.integers(2**62)))
         shared = [outcomes_of(fit, predictions[name]) for name, fit in self._fits.items()]
         names = [name for name in shared[0] if all(name in others for others in shared)]
         if not names:
@@ -143,10 +148,19 @@ class Comparison:
 
 
 def outcomes_of(fit: Posterior, prediction: Posterior) -> list[str]:
-    """What a prediction adds: a Python model's outcomes, or a Stan program's generated quantities."""
+    """What a prediction adds: a Python model's outcomes, or a Stan program's outcomes and generated quantities."""
     model = fit.model
-    drawn = [name for name, site in model.variables.items() if not getattr(site, "reported", True)]
-    return [name for name in prediction.names if name in drawn or any(name == site.name for site in model.observed)]
+    if isinstance(model, PythonModel):
+        return [entry.name for entry in sampled(model.recording) if entry.is_outcome and entry.name in prediction]
+    generated = [name for name, site in model.variables.items() if not getattr(site, "reported", True)]
+    return [name for name in prediction if (name in generated and name != "log_lik") or name not in fit]
+
+
+def _empty_rows(model: Model, other: Posterior) -> dict[str, Any]:
+    """For a model that takes none of the inputs, missing outcomes in the shape that another has predicted."""
+    entries = sampled(model.recording) if isinstance(model, PythonModel) else []
+    outcomes = [entry for entry in entries if entry.name in other and len(entry.arguments) == 1]
+    return {name: np.full(other[entry.name].shape, np.nan) for entry in outcomes for name in entry.arguments}
 
 
 class _Mixture(Computed):
