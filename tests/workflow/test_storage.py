@@ -262,3 +262,13 @@ def test_a_loaded_fit_predicts_new_levels(tmp_path):
     later = loaded.update(shop=["aa"], sales=[1.0], seed=1)
     later.save(tmp_path / "fit")
     assert sr.load(tmp_path / "fit", model=shops).model.levels == {"shop": ("a", "b", "c", "aa")}
+
+
+@pytest.mark.filterwarnings("ignore::sumrule.SumruleWarning")
+@pytest.mark.parametrize("method", ["importance", "smc", "metropolis", "laplace", "advi", "pathfinder"])
+def test_every_method_is_cross_validated_and_saved(tmp_path, method):
+    post = sr.infer(unknown_mean([1.0, 2.0, 3.0]), method=method, rewrite=False, seed=1)
+    assert post.loo().value == approx(-5.021672, abs=0.25)
+    post.save(tmp_path / "fit")
+    loaded = sr.load(tmp_path / "fit")
+    assert (repr(loaded), loaded.explain(), loaded.loo().value) == (repr(post), post.explain(), post.loo().value)
