@@ -301,3 +301,79 @@ def test_a_stan_program_refuses_new_sizes_and_new_scales():
         post.predict(N=1, x=[1], y=[1])
     with pytest.raises(sr.ModelError, match="The new x would change this mean"):
         post.predict(x=X + 1)
+
+
+def test_no_rows_give_an_empty_prediction(fitted_line):
+    prediction = fitted_line.predict(x=[])
+    assert (prediction.draws("y").shape, prediction["y"].mean().shape) == ((4, 1000, 0), (0,))
+    assert "a1" in str(prediction)
+
+
+def test_a_number_of_trials_may_change():
+    @sr.model
+    def trials(n, k=None):
+        sr.sample("k", sr.Binomial(n, sr.sample("p", sr.Beta(1, 1))), observed=k)
+
+    post = sr.infer(trials(10, 7))
+    assert post.predict(n=2)["k"].pdf([0, 1, 2]) == approx(stats.betabinom(2, 8, 4).pmf([0, 1, 2]))
+    assert post.predict(n=[3, 30])["k"].mean() == approx([2, 20])
+
+
+def test_reductions_over_levels_keep_their_fitted_values():
+    @sr.model
+    def regions(region, size, y=None):
+        region = sr.factor("region", region)
+        size, z = region.per_level(size), sr.sample("z", sr.Normal(0, 1), over=region)
+        a = sr.track("a", size - size.mean() + z - z.mean(), over=region)
+        sr.sample("y", sr.Normal(a[region], 1), observed=y)
+
+    post = sr.infer(regions(list("abab"), [1, 3, 1, 3], Y), seed=1)
+    prediction = post.predict(region=["c", "a"], size=[10, 1], seed=1)
+    assert flat(prediction, "a")[:, :2] == approx(flat(post, "a"))
+    assert prediction["y"][0].mean() == approx(8 - flat(post, "z").mean(), abs=FOUR_ERRORS)
+
+
+def test_new_levels_of_two_factors():
+    @sr.model
+    def crossed(g, h, y=None):
+        g, h = sr.factor("g", g), sr.factor("h", h)
+        sr.sample("y", sr.Normal(sr.sample("a", sr.Normal(0, 3), over=(g, h))[g, h], 1), observed=y)
+
+    prediction = sr.infer(crossed(list("aabb"), list("xyxy"), Y), seed=1).predict(g=["c", "b"], h=["z", "y"], seed=1)
+    assert prediction["y"].mean() == approx([0, 7.2], abs=3 * FOUR_ERRORS)
+    assert (prediction["a"].shape, "afresh" in prediction.explain()) == ((3, 3), False)
+
+
+def test_an_observed_factor_names_its_predictions():
+    @sr.model
+    def graded(x, grade):
+        grade = sr.factor("grade", grade, levels=["low", "middle", "high"])
+        sr.sample("grade", sr.OrderedLogistic(sr.sample("b", sr.Normal(0, 1)) * x, [-1, 1]), observed=grade)
+
+    grade = sr.infer(graded(X, ["low", "middle", "high", "high"]), seed=1).predict(x=0, seed=1)["grade"]
+    assert grade.probabilities() == approx({"low": 0.268941, "middle": 0.462117, "high": 0.268941}, abs=1e-6)
+
+
+def test_a_part_of_a_normal_row_informs_the_rest():
+    @sr.model
+    def pairs(y):
+        centre = sr.sample("centre", sr.Normal(0, 1e-3), shape=2)
+        sr.sample("y", sr.MultivariateNormal(centre, [[1, 0.8], [0.8, 1]]), observed=y)
+
+    y = sr.infer(pairs([[1, 2]]), seed=1).predict(y=[[1, None], [None, None]], seed=1)["y"]
+    assert y.mean().ravel() == approx([1, 0.8, 0, 0], abs=FOUR_ERRORS)
+
+
+def test_hidden_states_continue_and_heed_later_readings():
+    @sr.model
+    def hidden(y):
+        def step(z, reading):
+            z = sr.sample("z", sr.Categorical(sr.array([[0.9, 0.1], [0.2, 0.8]])[z]))
+            sr.sample("y", sr.Normal(20.0 * z, 1), observed=reading)
+            return z, None
+
+        sr.scan(step, 0, y)
+
+    post = sr.infer(hidden([0, 20, 20]), seed=1)
+    assert post.forecast(y=[None] * 2, seed=1)["z"].mean() == approx([0.8, 0.66], abs=FOUR_ERRORS / 2)
+    assert post.forecast(y=[None, 0], seed=1)["z"].mean() == approx([16 / 34, 0], abs=FOUR_ERRORS / 2)

@@ -33,9 +33,13 @@ class Decision:
 
     def __repr__(self) -> str:
         width = max(len(str(action)) for action in self.expected_utility)
-        lines = [f"  {action!s:{width}}  {utility}" for action, utility in self.expected_utility.items()]
+        lines = [f"  {action!s:{width}}  {_shown(utility)}" for action, utility in self.expected_utility.items()]
         worth = f"Perfect information is worth {self.value_of_information:.4g}."
         return "\n".join([f"The best action is {self.best}. Expected utilities:", *lines, worth])
+
+
+def _shown(utility: Estimate) -> str:
+    return f"{utility:.6g}" if utility.error <= 1e-7 * abs(utility.value) else str(utility)
 
 
 class _States(Source):

@@ -43,6 +43,7 @@ class Request:
     supplied: set[str] = field(default_factory=set)
     added: dict[int, int] = field(default_factory=dict)  # For each fitted number of rows, the new number.
     is_single: bool = False
+    is_empty: bool = False  # Then the first fitted row stands in, as no rows would tell nothing.
 
     def arguments(self, model: PythonModel, with_fitted: bool = True, with_settings: bool = True) -> dict[str, Any]:
         fitted = flattened(model.arguments)
@@ -97,6 +98,9 @@ class Extension:
                 second.rows[name] = column.rows(self.fitted[name])
         if second.counts or self._left_out(second) != self._left_out(first):
             yield self._filled(second)
+        if first.settings and not first.rows:  # The outcomes may change their shape.
+            first.settings |= {name: None for name in self.outcomes | self.flags if name not in first.supplied}
+            yield first
 
     def _as_given(self) -> Request:
         request = Request()
@@ -118,10 +122,13 @@ class Extension:
                 other = next(other for other in several if columns[other].length == columns[name].length)
                 message = f"{name} has {count:,} new rows, but {other} has {columns[other].count(rows[other]):,}."
                 raise DataError(message, hint="Give each the same number of rows, or one value for all of them.")
+        if set(request.added.values()) == {0} and all(column.length for column in columns.values()):
+            request.added, request.is_empty, several = {}, True, []
+            rows = {name: column.rows(self.fitted[name]) for name, column in columns.items()}
         for name, column in columns.items():
             count = request.added.setdefault(column.length, 1)
             request.rows[name] = rows[name] if name in several else column.repeated(rows[name], count)
-            request.supplied |= column.names(self.given[name])
+            request.supplied |= set() if request.is_empty else column.names(self.given[name])
         request.columns, request.is_single = columns, bool(columns) and not several
         return request
 
@@ -143,13 +150,14 @@ class Extension:
                 request.rows[name] = column.gaps(count) if is_gap else column.repeated(column.values, count)
         return request
 
-    def _traced(self, arguments: Mapping[str, Any], kept: Any = ()) -> Recording:
+    def _traced(self, arguments: Mapping[str, Any], kept: Any = (), is_joint: bool = False) -> Recording:
         fitted = self.model.recording
         observed = frozenset(name for name, factor in fitted.factors.items() if factor.argument in self.outcomes)
         reductions = Reductions(fitted.reductions, kept)
         recording = Recording(known_levels=self.model.levels, reductions=reductions, outcome_factors=observed)
         with np.errstate(invalid="ignore"):
-            validate(trace(self.model.function, arguments, recording))
+            trace(self.model.function, arguments, recording)
+            validate(recording, lambda entry: is_joint or (self.keeps_data(entry) and not self.is_grown(entry.name)))
         return recording
 
     def _trace(self, restarts: bool) -> None:
@@ -158,7 +166,11 @@ class Extension:
             example = min(self.outcomes, default="y")
             hint = f"Give the inputs of those rows. If there are none, give gaps: forecast({example}=[None] * 10)."
             raise DataError("forecast needs the rows that follow the fitted ones.", hint=hint)
-        self.joint = self._traced(request.arguments(model, with_settings=False)) if request.added else model.recording
+        self.joint = (
+            self._traced(request.arguments(model, with_settings=False), is_joint=True)
+            if request.added
+            else model.recording
+        )
         self.recording, kept = self.joint, self.joint.reductions.kept
         earlier = _series_lengths(model.recording) if restarts and request.added else set()
         self.is_restarted = bool(earlier) and any(

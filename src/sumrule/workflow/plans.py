@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumrule.compiler import graph
+from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Node
 from sumrule.distributions import Distribution
 from sumrule.errors import ModelError, Span
@@ -39,6 +39,13 @@ def drawn(family: Distribution, stream: Node, shape: Any, name: str, span: Span 
     except ModelError as error:
         hint = error.hint or "Give it a proper distribution."
         raise ModelError(f"New values of {name} cannot be drawn. {error.message}", span, hint) from None
+
+
+def with_total(family: Distribution, observed: Node) -> Distribution:
+    """A multinomial that was given no number of trials has that of its observations."""
+    if "n" in family.declared and "n" not in family.parameters:
+        return family.trusting(**family.parameters, n=graph.cast(graph.total(observed, -1), ops.INT))
+    return family
 
 
 class Outcome(NamedTuple):

@@ -78,12 +78,13 @@ class _NewRows:
         drawn = {site.name: site for site in plan.outputs}
         plan.outputs = []
         for name, entry in recording.entries.items():
-            if name in drawn and not self._has_new_levels(simulation.fresh[name]):
-                plan.outputs.append(self._of_new_part(drawn[name], simulation.fresh[name]))
+            site = simulation.fresh.get(name)
+            if site and (site.old is None or site.axis is not None) and not self._has_new_levels(site):
+                plan.outputs.append(self._of_new_part(drawn[name], site))
             elif not isinstance(entry, Factor) and (isinstance(entry, Tracked) or extension.is_grown(name)):
                 value, old = simulation.value(entry), self.fitted.entries.get(name)
                 if not (isinstance(old, Tracked) and old.value is value):
-                    states = entry.states if isinstance(entry, Tracked) else getattr(entry.distribution, "states", None)
+                    states = entry.states
                     plan.outputs.append(
                         self._of_new_rows(Tracked(name, value, entry.labels, entry.span, False, states))
                     )
@@ -91,7 +92,8 @@ class _NewRows:
         if not any(entry.is_outcome for entry in sampled(recording)) and not plan.outputs:
             hint = 'Declare one with sr.sample("y", distribution, observed=y).'
             raise ModelError("The model has no outcome to predict.", hint=hint)
-        plan.outputs = [self._as_single(site) if extension.request.is_single else site for site in plan.outputs]
+        if extension.request.is_single or extension.request.is_empty:
+            plan.outputs = [self._as_given(output) for output in plan.outputs]
         plan.notes[:0] = self._notes(simulation)
         return plan
 
@@ -116,7 +118,7 @@ class _NewRows:
     def _has_new_levels(self, site: Fresh) -> bool:
         if site.old is None or (site.axis is not None and site.entry.is_outcome):
             return False
-        return site.axis is None or any(site.entry.labels[site.axis : site.axis + 1])
+        return any(any(site.entry.labels[axis : axis + 1]) for axis in grown_axes(site.old, site.whole))
 
     def _of_new_part(self, output: Tracked, site: Fresh) -> Tracked:
         labels = [x and x[site.start :] if axis == site.axis else x for axis, x in enumerate(output.labels)]
@@ -133,11 +135,15 @@ class _NewRows:
                 value = Section(start, value.shape[axis] - start).of(value, axis)
         return dataclasses.replace(output, source=value)
 
-    def _as_single(self, output: Tracked) -> Tracked:
-        """One row that was given without its axis comes back without it."""
+    def _as_given(self, output: Tracked) -> Tracked:
+        """One row that was given without its axis comes back without it. One that stood in for none is dropped."""
         value, family = output.value, output.distribution
         if not self.extension.is_grown(output.name) or value.shape[:1] != (1,) or any(output.labels[:1]):
             return output
+        if self.extension.request.is_empty:
+            return dataclasses.replace(
+                output, source=graph.constant(np.zeros((0, *value.shape[1:]))), distribution=None
+            )
         if family is not None:
             batch = value.shape[: value.ndim - len(family.event_shape)]
             family = family.take(batch, [0]) if batch else None
@@ -153,7 +159,7 @@ class _NewRows:
                 ]
                 yield f"New levels of {name}, each with one draw from the population for all its rows: {listed(shown)}."
         sites = [site for site in simulation.fresh.values() if not site.entry.is_outcome]
-        if own := [site.entry.name for site in sites if site.axis is None or not self._has_new_levels(site)]:
+        if own := [site.entry.name for site in sites if not self._has_new_levels(site)]:
             yield f"Each new row has its own {listed(own)}, drawn afresh."
         if self.extension.is_restarted:
             yield "The new rows begin a series of their own. post.forecast continues the fitted one."

@@ -17,7 +17,7 @@ from sumrule.models import Factor, Tracked, Unknown
 from sumrule.posterior.cubature import reads
 from sumrule.rewrites import Term
 from sumrule.workflow import conditioning
-from sumrule.workflow.plans import Outcome, Plan, Step, drawn
+from sumrule.workflow.plans import Outcome, Plan, Step, drawn, with_total
 from sumrule.workflow.sections import Section
 
 
@@ -123,7 +123,8 @@ class Simulation:
         return graph.substitute(nodes, replacements)
 
     def family(self, entry: Sampled) -> Distribution:
-        return entry.distribution.on(self.seen_by(entry, entry.distribution.nodes()))
+        family = entry.distribution.on(self.seen_by(entry, entry.distribution.nodes()))
+        return family if entry.recorded is None or entry.variable is not None else with_total(family, entry.recorded)
 
     def value(self, entry: Sampled | Tracked) -> Node:
         choice = self.choices.get(entry.name)
@@ -151,7 +152,7 @@ class Simulation:
                 plan.steps.append(self._step(pending.pop(0), plan.stream))
         for name, site in self.fresh.items():
             is_plain = site not in informed and not (site.known.any() and site.entry.distribution.event_shape)
-            family, states = self.families[name] if is_plain else None, getattr(site.entry.distribution, "states", None)
+            family, states = self.families[name] if is_plain else None, site.entry.states
             plan.outputs.append(Tracked(name, site.value, site.entry.labels, site.entry.span, False, states, family))
             plan.supplied |= {name: site.known} if site.known.any() else {}
         return plan
@@ -247,7 +248,7 @@ class Simulation:
         groups = {
             n: x.node.value for n, x in factors if x.shape == observed.shape and x.argument not in entry.arguments
         }
-        states = getattr(entry.distribution, "states", None)
+        states = entry.states
         return Outcome(entry.name, observed, self.value(entry), ~entry.missing, entry.distribution, states, groups)
 
 
@@ -273,7 +274,7 @@ def redrawn(recording: Recording, choices: Mapping[str, Node | Fresh], factors: 
         if isinstance(entry, Tracked) and (value := simulation.value(entry)) is not entry.value:
             plan.outputs.append(dataclasses.replace(entry, source=value))
         elif isinstance(entry, Sampled) and isinstance(choice := choices.get(name), Node):
-            states = getattr(entry.distribution, "states", None)
+            states = entry.states
             plan.outputs.append(Tracked(name, choice, entry.labels, entry.span, False, states))
         elif isinstance(entry, Sampled) and name in choices and entry.missing is not None:
             plan.outcomes.append(simulation.outcome(entry, plan.stream))

@@ -12,7 +12,7 @@ from sumrule.distributions import Distribution
 from sumrule.errors import DataError, ModelError, Span, SumruleError
 from sumrule.models import Factor, Model, Tracked
 from sumrule.rewrites import Term
-from sumrule.workflow.plans import Outcome, Plan, Step
+from sumrule.workflow.plans import Outcome, Plan, Step, with_total
 from sumrule.workflow.roles import Observation, data_in, sort_terms
 
 
@@ -86,8 +86,7 @@ def add_outcomes(
         family = family.on(graph.substitute(family.nodes(), replacements))
         if not (counted := observation.weights != 0).all():
             value, family = graph.gather(value, np.nonzero(counted)), family.take(counted.shape, np.nonzero(counted))
-        if "n" in family.declared and "n" not in family.parameters:  # Stan's multinomial takes its total from the data.
-            family = family.trusting(**family.parameters, n=graph.total(value, -1))
+        family = with_total(family, value)
         variable = family.support.variable(observation.name, value.shape)
         plan.steps.append(Step.of(variable, family, plan.stream, span))
         name, data, positions, shift = _placed(observation, value)

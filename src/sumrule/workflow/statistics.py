@@ -36,7 +36,9 @@ def defaults(outcome: Outcome, values: Node, origin: int) -> Iterator[tuple[str,
             yield element("mean", [k], origin), _mean(columns[k])
             yield from [(element("sd", [k], origin), _sd(columns[k]))] if columns.shape[1] != 1 else []
         return
-    if isinstance(family, Categorical) and 1 < most - least < _MOST_PARTS:
+    if outcome.states:
+        least, most = 0, len(outcome.states) - 1
+    if (outcome.states or isinstance(family, Categorical)) and 1 < most - least < _MOST_PARTS:
         for k, value in enumerate(range(int(least), int(most) + 1)):
             yield f"count[{outcome.states[k] if outcome.states else value}]", _count(ops.equal(x, value))
         return

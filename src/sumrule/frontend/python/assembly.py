@@ -6,7 +6,7 @@ from them, are left out of the density, and drawn from their distributions after
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -21,14 +21,15 @@ from sumrule.frontend.python.recording import Entry, Recording, Sampled
 from sumrule.models import Factor, Observed, Site, Tracked, Unknown
 
 
-def validate(recording: Recording) -> None:
+def validate(recording: Recording, is_kept: Callable[[Sampled], bool] = lambda entry: True) -> None:
+    """Observations that are not kept, but drawn again, need not be possible."""
     entries = list(recording.entries.values())
-    variables = {entry.variable for entry in entries if isinstance(entry, Sampled)}
+    variables = {entry.variable for entry in entries if isinstance(entry, Sampled)} | recording.reductions.borrowed
     for entry in entries:
         if not _reads(entry) | (entry.value.free if isinstance(entry, Tracked) else set()) <= variables:
             hint = "Return a value from a scan's step as its carry or its output, and keep unknowns in their own model."
             raise ModelError(f"{entry.name} uses a value from inside a scan, or from another model.", entry.span, hint)
-        if isinstance(entry, Sampled) and entry.missing is not None:
+        if isinstance(entry, Sampled) and entry.missing is not None and is_kept(entry):
             _check_observations(entry, entry.missing, recording)
     refuse_missing_predictors(entries)
 

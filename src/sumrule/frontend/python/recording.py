@@ -35,6 +35,11 @@ class Sampled:
     data_name: str = ""
     arguments: frozenset[str] = frozenset()  # Those that its observations come from, such as y or frame['y'].
     flags: frozenset[str] = frozenset()  # Those that its censoring comes from.
+    levels: Sequence[object] | None = None  # Of the factor that it observes.
+
+    @property
+    def states(self) -> Sequence[object] | None:
+        return getattr(self.distribution, "states", None) or self.levels
 
 
 Entry = Sampled | Factor | Tracked

@@ -49,6 +49,12 @@ class Reductions:
         return _copied(self._fitted[call].result)
 
     @property
+    def borrowed(self) -> set[Node]:
+        """The fitted model's unknowns that the kept results read."""
+        results = (self._fitted[call].result for call in self.kept)
+        return {variable for result in results if isinstance(result, Handle) for variable in result.node.free}
+
+    @property
     def of_data(self) -> list[Node]:
         """The results of those that run over the rows of data."""
         nodes = (x.result.node for x in self._found.values() if x.is_over_rows and isinstance(x.result, Handle))

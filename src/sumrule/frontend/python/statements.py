@@ -61,7 +61,8 @@ def sample(
     else:
         value = _observations(name, distribution, observed, declared)
         entry = _with_data(Sampled(name, distribution, value, labels, span, is_outcome=True), recording)
-        entry = dataclasses.replace(entry, arguments=_arguments_in(observed, recording))
+        levels = observed.levels if isinstance(observed, Grouping) else None
+        entry = dataclasses.replace(entry, arguments=_arguments_in(observed, recording), levels=levels)
         if censored is not None:
             flags = _arguments_in(censored, recording)
             entry = dataclasses.replace(entry, censoring=_censoring(entry, censored, recording), flags=flags)
