@@ -1,5 +1,6 @@
 """The disk cache saves work when it can, and no fault in it changes a result."""
 
+import dataclasses
 import errno
 import os
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from sumrule.compiler import graph
-from sumrule.compiler.llvm import cache, jit
+from sumrule.compiler.llvm import cache, jit, target
 from sumrule.compiler.llvm.target import lane_width
 from sumrule.compiler.native import compile_density
 from sumrule.frontend.stan.syntax import parser
@@ -108,6 +109,24 @@ def test_old_files_are_pruned_and_strangers_kept(folder, monkeypatch):
     for count in range(300):
         cache.fetch(str(count), bytes)
     assert len(list(folder.iterdir())) < 100 and (folder / "main.o").exists()
+
+
+def test_the_least_used_files_go_when_the_cache_is_too_large(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 10_000)
+    cache.fetch("in use", lambda: b"kept")
+    for count in range(30):
+        for file in folder.iterdir():
+            os.utime(file, (0, file.stat().st_mtime - 10))
+        assert cache.fetch("in use", lambda: b"lost") == b"kept"
+        cache.fetch(str(count), lambda: bytes(1000))
+    assert sum(file.stat().st_size for file in folder.iterdir()) <= 10_000
+
+
+def test_code_for_another_processor_is_not_used(compiles, monkeypatch):
+    compiles()
+    other = dataclasses.replace(target.current_target(), cpu="", features="")
+    monkeypatch.setattr(target, "_host", lambda: other)
+    assert [compiles(), compiles()] == [True, False]
 
 
 WRITER = """

@@ -1,5 +1,6 @@
 """A compiled function, with its data and the memory that it runs in."""
 
+import contextlib
 import ctypes
 import functools
 import threading
@@ -58,7 +59,7 @@ class Program:
         self.table = self._unit.table()
         self._linked = {n: _library(f, self.target) for n, f in self._unit.imports.items() if isinstance(f, Function)}
         imports = {name: program.address for name, program in self._linked.items()}
-        imports |= {n: f.address() for n, f in self._unit.imports.items() if isinstance(f, CFunction) and f.address}
+        imports |= {n: f.address() for n, f in self._unit.imports.items() if isinstance(f, CFunction)}
         self._code = jit.link(self.assembly, self.target, imports)
         self.address: int = self._code[jit.ENTRY]
         self._types = function.signature.parameters
@@ -94,20 +95,28 @@ class Program:
 
     def _interruptibly(self, context: Any, words: list[Any]) -> Any:
         """Python sees Ctrl-C only between its own instructions, so the code runs on another thread."""
-        results, done = [], threading.Event()
+        results, errors, done = [], [], threading.Event()
 
         def work() -> None:
-            results.append(self.entry(context.address, *words))
+            try:
+                results.append(self.entry(context.address, *words))
+            except Exception as error:
+                errors.append(error)
             done.set()
 
-        threading.Thread(target=work).start()
+        worker = threading.Thread(target=work)
         try:
+            worker.start()
             while not done.wait(0.1):
                 pass
         finally:
             context.stop = True
-            done.wait()
+            while worker.ident is not None and not done.is_set():  # Its memory must outlive it, whatever is pressed.
+                with contextlib.suppress(KeyboardInterrupt):
+                    done.wait()
             context.stop = False
+        if errors:
+            raise errors[0]
         return results[0]
 
     def __call__(self, *args: Any, rng: "np.random.Generator | None" = None) -> Any:
@@ -140,9 +149,6 @@ class Program:
         return rule.describe(tuple(map(int, facts[:rank])), facts[rank:])
 
 
-_lock = threading.RLock()
-
-
 @functools.cache
 def _library(function: Function, target: Target) -> Program:
     return Program(function, target=target)
@@ -150,5 +156,5 @@ def _library(function: Function, target: Target) -> Program:
 
 def compiled(kernel: Kernel[..., Any]) -> Program:
     """A kernel as machine code, compiled once a process."""
-    with _lock:
+    with jit.LOCK:
         return _library(kernel.function, current_target())

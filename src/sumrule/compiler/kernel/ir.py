@@ -35,17 +35,17 @@ def c_type(type: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class CFunction:
-    """A function of another library. ``address`` finds it; None means the C library that is already loaded."""
+    """A function of another library. ``address`` finds it."""
 
     name: str
     parameters: tuple[Any, ...]
     result: Scalar | None
-    address: Callable[[], int] | None = None
+    address: Callable[[], int]
 
     def __call__(self, *args: Any) -> Any:
         """Call it from Python, as a kernel does when it is not compiled."""
         prototype = ctypes.CFUNCTYPE(c_type(self.result), *map(c_type, self.parameters))
-        function = prototype(self.address() if self.address else (self.name, ctypes.CDLL(None)))
+        function = prototype(self.address())
         return function(*(arg.ctypes.data if hasattr(arg, "ctypes") and arg.ndim else arg for arg in args))
 
 

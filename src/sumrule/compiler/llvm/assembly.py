@@ -49,6 +49,7 @@ class Module:
         self.names = itertools.count()
 
     def define(self, name: str, result: str, parameters: Sequence[Operand], body: "Text", public: bool) -> None:
+        result = f"zeroext {result}" if public and result == I1 else result  # C reads a whole byte of a bool.
         head = f'define {"" if public else "internal "}{result} @"{name}"({", ".join(map(str, parameters))}) #0 {{'
         self.definitions[name] = "\n".join([head, *body.lines, "}"])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-MOST_FILES = 2000
+MOST_FILES, MOST_BYTES = 2000, 2**28
 _KEY_LENGTH = 40
 
 
@@ -36,6 +36,8 @@ def _read(key: str) -> bytes | None:
             status, checksum, code = os.fstat(file.fileno()), file.read(32), file.read()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(file.name)  # What is in use is pruned last.
     # Never run what another user could have written.
     private = not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
     return code if private and checksum == _checksum(key, code) else None
@@ -51,11 +53,18 @@ def _write(key: str, code: bytes) -> None:
             draft.replace(folder() / f"{key}.o")
         finally:
             draft.unlink(missing_ok=True)
-        if key.startswith("0"):  # One write in sixteen pays for the listing.
+        if key.startswith("0") or len(code) > MOST_BYTES // 256:  # One small write in sixteen pays for the listing.
             _prune()
 
 
 def _prune() -> None:
-    files = sorted(folder().glob("[0-9a-f]" * _KEY_LENGTH + "*.o"), key=lambda path: path.stat().st_mtime)
-    for path in files[:-MOST_FILES]:
-        path.unlink()
+    files = []
+    for path in folder().glob("[0-9a-f]" * _KEY_LENGTH + "*.o"):
+        with contextlib.suppress(OSError):  # Another process may be pruning too.
+            files.append((path.stat(), path))
+    total = 0
+    for count, (status, path) in enumerate(sorted(files, key=lambda pair: -pair[0].st_mtime)):
+        total += status.st_size
+        if count >= MOST_FILES or total > MOST_BYTES:
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -1,7 +1,7 @@
 """Turns LLVM assembly into object code, and object code into functions of this process."""
 
 import functools
-import itertools
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,24 +13,41 @@ from sumrule.compiler.llvm import cache
 from sumrule.compiler.llvm.target import Target
 
 ENTRY = "entry"
-_libraries = itertools.count()
-_lock = threading.RLock()
+LOCK = threading.RLock()  # Held while LLVM works. A fork waits for it, or the child would find it held for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+def _has_jitlink(target: Target) -> bool:
+    """JITLink lays an object out in one piece. The older linker's sections may land too far apart for short offsets."""
+    return "windows" not in target.triple
+
+
+def _triple(target: Target) -> str:
+    """On Windows the older linker gets ELF, as llvmlite gives it, and the large code model."""
+    return target.triple if _has_jitlink(target) else f"{target.triple}-elf"
+
+
+@functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
 
 
 @functools.cache
 def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=1, reloc="pic", codemodel="small"
+    _initialize()
+    relocation, size = ("pic", "small") if _has_jitlink(target) else ("static", "large")
+    return llvm.Target.from_triple(_triple(target)).create_target_machine(
+        target.cpu, target.features, opt=1, reloc=relocation, codemodel=size
     )
 
 
 def object_code(assembly: str, target: Target) -> bytes:
     """The builder has already hoisted and shared, so few passes remain worth their time."""
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(assembly, context) as module:
+    with LOCK, llvm.create_context() as context, llvm.parse_assembly(assembly, context) as module:
         machine = _machine(replace(target, width=1))
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.triple, module.data_layout = _triple(target), str(machine.target_data)
         module.verify()
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -39,18 +56,13 @@ def object_code(assembly: str, target: Target) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-@functools.cache
-def _session() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
-
-
 def link(assembly: str, target: Target, imports: Mapping[str, int]) -> Any:
     """Compile, or fetch from the cache, and load. The result maps ENTRY to its address, and owns the code."""
     code = cache.fetch(f"{llvm.llvm_version_info} {target}\n{assembly}", lambda: object_code(assembly, target))
-    with _lock:
+    with LOCK:
+        _initialize()
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
         for name, address in imports.items():
             library.import_symbol(name, address)
-        return library.link(_session(), f"sumrule{next(_libraries)}")
+        # A session never forgets a library, so each has its own, which the result keeps alive and takes with it.
+        return library.link(llvm.create_lljit_compiler(use_jit_link=_has_jitlink(target)), "sumrule")

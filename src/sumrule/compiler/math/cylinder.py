@@ -19,7 +19,7 @@ def _from_scipy(name: str, below: float, above: float) -> Op:
     def partials(out: Any, v: Any, x: Any) -> tuple[None, Any]:
         return None, 0.5 * (below * op(v - 1.0, x) + above * op(v + 1.0, x))
 
-    op = scalar_op(scipy_special(f"__pyx_fuse_1{name}", 2), partials, name)
+    op = scalar_op(scipy_special(name, 2), partials, name)
     return op
 
 
