@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 from pytest import approx
-from worked_models import LINE, TOSSES, coin, line, screening, unknown_mean
+from worked_models import LINE, TOSSES, change_point, coin, line, screening, unknown_mean
 
 import sumrule as sr
 from sumrule.inference import turns
@@ -16,6 +16,8 @@ FORECAST, EVIDENCE = 1.284297, -1.291675  # Of the line, by a dense grid.
 MEAN = np.array([100.0, -3.0, 0.01])
 SCALE = np.array([20.0, 1.0, 0.003])
 COVARIANCE = np.array([[1, 0.9, -0.3], [0.9, 1, -0.2], [-0.3, -0.2, 1]]) * np.outer(SCALE, SCALE)
+
+FLAT = "parameters { real b; } model { 1 ~ normal(b, 1); }"
 
 quietly = pytest.mark.filterwarnings("ignore::sumrule.SumruleWarning")
 
@@ -42,9 +44,11 @@ LINE_MODEL, CORRELATED, FUNNEL = line(**LINE), correlated(), funnel()
 GROUPS = groups(np.linspace(-2.5, 2.5, 30))
 
 
-@pytest.mark.parametrize("method", INTEGRATORS)
-def test_every_integrator_gives_the_same_forecast_and_evidence(method):
-    post = sr.infer(LINE_MODEL, method=method, rewrite=False, seed=1)
+@pytest.mark.parametrize(
+    ("method", "options"), [*((method, {}) for method in INTEGRATORS), ("importance", {"proposal": "prior"})]
+)
+def test_every_integrator_gives_the_same_forecast_and_evidence(method, options):
+    post = sr.infer(LINE_MODEL, method=method, rewrite=False, seed=1, **options)
     forecast, evidence = post.expect(lambda a0, a1: a0 + 0.75 * a1), post.log_evidence()
     assert post.method == method and post.diagnostics.ok
     assert forecast.error < 0.01 and forecast.value == approx(FORECAST, abs=4 * forecast.error)
@@ -132,6 +136,31 @@ def test_ctrl_c_stops_it(method, monkeypatch):
     assert stopped.is_set()
 
 
+@quietly
+@pytest.mark.parametrize("method", [*INTEGRATORS, "nuts"])
+def test_stated_errors_match_the_scatter_between_seeds(method):
+    misses = []
+    for seed in range(24):
+        post = sr.infer(LINE_MODEL, method=method, rewrite=False, seed=seed)
+        found = post.expect(lambda a0, a1: a0 + 0.75 * a1), post.log_evidence()
+        misses.append([(x.value - truth) / x.error for x, truth in zip(found, (FORECAST, EVIDENCE), strict=True)])
+    assert np.sqrt(np.square(misses).mean(axis=0)) == approx(1, abs=3.5 / math.sqrt(2 * len(misses)))
+
+
+def test_resampled_draws_claim_no_more_than_their_weights_are_worth():
+    model = unknown_mean(np.full(400, 2.5))  # The prior puts about 1 point in 300 where the posterior is.
+    with pytest.warns(sr.SumruleWarning, match="Too few draws of m are effective|Pareto k"):
+        post = sr.infer(model, method="importance", proposal="prior", seed=1, draws=250)
+    row = post.summary()["m"]
+    assert row["ess_bulk"] < 300 and row["mean"] == approx(1000 / 401, abs=4 * row["mcse_mean"])
+
+
+def test_simple_monte_carlo_sums_out_discrete_unknowns():
+    model = change_point([4, 5, 4, 1, 0, 1])
+    found, exact = sr.infer(model, method="importance", proposal="prior", seed=1).log_evidence(), sr.infer(model)
+    assert found.value == approx(exact.log_evidence().value, abs=4 * found.error)
+
+
 def test_a_fixed_random_walk_for_teaching():
     options = {"init": {"m": 30.0}, "proposal_scale": 1.0, "warmup": 300, "keep_warmup": True, "draws": 5000}
     post = sr.infer(unknown_mean([1.0, 2.0, 3.0]), method="metropolis", seed=1, **options)
@@ -144,6 +173,7 @@ def test_a_fixed_random_walk_for_teaching():
     [
         (screening(1), {"method": "smc"}, r'(?s)no continuous unknown.*method="auto"'),
         (LINE_MODEL, {"method": "metropolis", "proposal_scale": -1}, "proposal_scale must be a positive number"),
+        (sr.from_stan(code=FLAT), {"method": "importance", "proposal": "prior"}, "prior of b is improper"),
         (LINE_MODEL, {"method": "pathfinder", "paths": 0}, "paths must be an integer"),
         (LINE_MODEL, {"method": "advi", "full_rank": "yes"}, "full_rank must be True or False"),
     ],

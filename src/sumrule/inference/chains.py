@@ -11,7 +11,7 @@ class Modes:
     """Separate modes, whose weights the chains cannot have right."""
 
     clouds: list[Array]  # Points of each.
-    missed: bool  # Did the chains agree with each other?
+    missed: bool  # Did no chain visit one of them?
     coordinate: int  # Where the modes differ most.
 
 

@@ -1,7 +1,7 @@
 """Importance sampling: weights and their verdict, resampling, and a proposal that adapts to the density."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -105,8 +105,8 @@ def cover(shapes: Sequence[Dense]) -> Dense:
 
 def adapted(
     model: Model, draws: int, rng: "np.random.Generator", init: Init, threads: int | None
-) -> tuple[Array, Weights, Mapping[str, int]]:
-    """Points and weights from a mixture that is refitted to its own draws. Only those of the last one are used."""
+) -> tuple[Array, Weights, int, int]:
+    """Fresh points and weights from a mixture that was refitted to its own draws; the counts of modes and rounds."""
     heights, (wide, modes) = BatchDensity(model, threads=threads, density=model.density), survey(model, init, rng)
     proposal, before, rounds = Mixture.even([wide, *modes], FREEDOM), 0.0, 0
     while rounds < _ROUNDS:
@@ -122,4 +122,4 @@ def adapted(
     shares = np.concatenate([(1 - _DEFENCE) * proposal.shares, _DEFENCE * proposal.shares])
     proposal = Mixture([*proposal.parts, *wider], shares, FREEDOM)
     points = proposal.draw(max(int(draws * min(2 / efficiency, _MOST_POINTS_A_DRAW)), FEWEST_POINTS), rng)
-    return points, weigh(log_ratios(heights, proposal, points)), {"modes": len(modes), "rounds": rounds}
+    return points, weigh(log_ratios(heights, proposal, points)), len(modes), rounds

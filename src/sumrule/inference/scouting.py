@@ -7,17 +7,19 @@ import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.compiler.native import Density
+from sumrule.diagnostics.mixing import Mixing, split
 from sumrule.inference import peaks
 from sumrule.inference.chains import Modes
 from sumrule.inference.proposals import MOST_DENSE, Dense, Mixture
 from sumrule.rewrites.centring import Coordinates
 
 _FEWEST_DRAWS = 100
-_SHARE, _FREE = 0.03, 3e6  # The search may cost this share of the run's gradients, or else so many instructions.
-_CLIMB, _FEWEST_STARTS, _MOST_STARTS = 60, 4, 32
+_SHARE, _FREE = 0.03, 1e7  # The search may cost this share of the run's gradients, or else so many instructions.
+_CLIMB, _FEWEST_STARTS, _MOST_STARTS = 60, 4, 64
 _MOST_MODES = 8
 _MATTERS = math.log(0.002)  # The least mass of a missed mode, relative to that of the draws.
-_APART = 0.015  # The share of a coordinate's variance that lies between chains, above which they may be apart.
+_APART = 0.003  # The share of a coordinate's variance that lies between chains, above which they may be apart.
+_MIXED = 0.2  # The share of the draws that are effective, for the mode that they are in, if chains pass freely.
 _CLOUD = 1000
 
 
@@ -35,7 +37,7 @@ def scout(
         between = positions.mean(axis=1).var(axis=0) / sample.var(axis=(0, 1))
         if not (np.isfinite(between).all() and scale.all()):
             return None
-        visited = _visited(density, positions, scale) if between.max() > _APART else []
+        visited = _visited(density, positions, scale, int(between.argmax())) if between.max() > _APART else []
         allowance = max(_SHARE * gradients, _FREE / (density.cost + 400 + 50 * dim))
         missed = list(_missed(density, rows, heights, scale, allowance * (1 + 9 * bool(visited)), rng))
     if not (visited or missed):
@@ -43,19 +45,21 @@ def scout(
     clouds = [*(visited or [rows]), *(Mixture.even([shape]).draw(_CLOUD, rng) for shape in missed)]
     clouds = [coordinates.to_model(cloud) for cloud in clouds]
     gaps = np.var([x.mean(axis=0) for x in clouds], axis=0) / np.mean([x.var(axis=0) for x in clouds], axis=0)
-    return Modes(clouds, not visited, int(gaps.argmax()))
+    return Modes(clouds, bool(missed), int(gaps.argmax()))
 
 
-def _visited(density: Density, positions: Array, scale: Array) -> list[Array]:
-    """The draws of each mode, if there are several and the chains spent different shares of their time in them."""
-    chains, length, dim = positions.shape
-    starts = positions[:, length // 8 :: length // 4].reshape(-1, dim)
-    shapes = peaks.distinct(density, peaks.climb(density, starts, 5 * _CLIMB, 1e-4, scale), _MOST_MODES)
-    owners = np.zeros((chains, length), int)
+def _visited(density: Density, positions: Array, scale: Array, coordinate: int) -> list[Array]:
+    """The draws of each mode, if there are several and the chains seldom or never pass between them."""
+    rows = positions.reshape(-1, positions.shape[2])
+    outer = rows[np.argsort(rows[:, coordinate])[np.array([1, 10, 30, 70, 90, 99]) * len(rows) // 100]]
+    ends = peaks.climb(density, np.concatenate([outer, positions[:, -1]]), 3 * _CLIMB, 1e-4, scale)
+    is_one = all(np.abs((end.position - ends[0].position) / scale).max() < 0.5 for end in ends)
+    shapes = [] if is_one else peaks.distinct(density, ends, _MOST_MODES)
+    owners = _by_gaps(positions)  # Modes may have no peak, as funnels do not.
     if len(shapes) > 1:
-        owners = np.argmin([np.square(x.scores(positions)).sum(axis=2) for x in shapes], axis=0)
-    if not owners.any() or (np.diff(owners) != 0).sum() > 50 * chains:  # Modes may have no peak, as funnels do not.
-        owners = _by_gaps(positions)
+        nearest = np.argmin([np.square(x.scores(positions)).sum(axis=2) for x in shapes], axis=0)
+        inside = split(np.array([nearest == k for k in range(len(shapes))], float))
+        owners = nearest if Mixing(inside).effective_size().min() < _MIXED * len(rows) else owners
     clouds = [positions[owners == k] for k in np.unique(owners)]
     clouds = [cloud for cloud in clouds if len(cloud) >= _FEWEST_DRAWS // 4 and cloud.std(axis=0).all()]
     return clouds if len(clouds) > 1 else []

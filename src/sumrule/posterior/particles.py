@@ -29,7 +29,7 @@ def tempered(problem: Problem, chains: int, draws: int, seed: int, **options: An
 
 
 def across_modes(source: SampledSource, progress: bool, threads: int | None) -> PointSource:
-    """The result of SMC if it passes its own checks, and otherwise that of NUTS, marked as failed."""
+    """The result of SMC if it passes its own checks, and otherwise that of NUTS, with what is wrong with it."""
     model, modes = source.problem.model, source.chains.modes
     assert modes is not None
     name = model.coordinate_name(modes.coordinate)
@@ -51,9 +51,8 @@ def across_modes(source: SampledSource, progress: bool, threads: int | None) -> 
     except KeyboardInterrupt:
         outcome = "was interrupted"
     source.remarks.append(f"Tempered SMC was tried, because {sign}, but it {outcome}.")
-    source.doubts.append(
-        f'The modes may have the wrong weights: {sign}. Try method="smc", or if the modes only swap labels, order them.'
-    )
+    advice = 'Try method="smc", or if the modes only swap labels, order them.'
+    source.doubts.append(f"The modes may have the wrong weights: {sign}. {advice}")
     return source
 
 

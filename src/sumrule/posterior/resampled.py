@@ -26,6 +26,7 @@ TITLES = {
     "pathfinder": "Pathfinder",
 }
 USE_NUTS = 'Use method="nuts".'
+_PRIOR_POINTS_A_DRAW = 25
 _FEWEST_CHECKED = 40  # Draws.
 
 
@@ -85,18 +86,35 @@ def weighted(problem: Problem, method: str, points: Array, weights: Weights, det
             f"its Pareto k is {weights.pareto_k:.2f}, over {weights.limit:.2f}. {USE_NUTS}"
         )
     worth = f"Weighted, its {len(weights.values):,} points are worth {weights.effective:,.0f} independent draws."
-    integral = Estimate(weights.log_mean, weights.error if weights.reliable else np.inf)
+    # Over a k of 1/2 the ratios have no variance, and the error falls only as n^(k - 1).
+    error = weights.error * len(weights.values) ** min(max(weights.pareto_k - 0.5, 0), 1)
+    integral = Estimate(weights.log_mean, error if weights.reliable else np.inf)
     return Outcome(method, points, integral, [*details, worth], problems, weights.pareto_k)
 
 
 def importance_sampled(
-    problem: Problem, chains: int, draws: int, seed: int, progress: bool, init: Init = None, threads: int | None = None
+    problem: Problem,
+    chains: int,
+    draws: int,
+    seed: int,
+    progress: bool,
+    init: Init = None,
+    proposal: str = "adapted",
+    threads: int | None = None,
 ) -> ResampledSource:
-    (rng,) = streams(seed, 1)
-    points, weights, facts = importance.adapted(problem.model, chains * draws, rng, init, threads)
-    details = [
-        f"It found {counted(facts['modes'], 'mode')}, and fitted a mixture of Student-t distributions to its own "
-        f"weighted points in {counted(facts['rounds'], 'round')}."
-    ]
-    kept = points[importance.resample(weights.values, chains * draws, rng)]
-    return ResampledSource(problem, weighted(problem, "importance", kept, weights, details), chains, seed)
+    (rng,), count = streams(seed, 1), chains * draws
+    if proposal == "prior":
+        from sumrule.workflow.simple_monte_carlo import prior_points
+
+        points, log_ratios = prior_points(problem.original, _PRIOR_POINTS_A_DRAW * count, seed, threads)
+        weights, detail = importance.weigh(log_ratios), "It drew from the prior, and weighted by the likelihood."
+    elif proposal == "adapted":
+        points, weights, modes, rounds = importance.adapted(problem.model, count, rng, init, threads)
+        detail = (
+            f"It found {counted(modes, 'mode')}, and fitted a mixture of Student-t distributions to its own weighted "
+            f"points in {counted(rounds, 'round')}."
+        )
+    else:
+        raise InferenceError(f'proposal must be "adapted" or "prior", but is {proposal!r:.60}.')
+    kept = points[importance.resample(weights.values, count, rng)]
+    return ResampledSource(problem, weighted(problem, "importance", kept, weights, [detail]), chains, seed)

@@ -60,7 +60,7 @@ def _auto(problem: Problem, **settings: Any) -> PointSource:
             settings["init"] = [reason.peaks[k % len(reason.peaks)] for k in range(settings["chains"])]
     source = _nuts(problem, **settings)
     source.remarks.append(remark)
-    if source.chains.modes is None:
+    if (modes := source.chains.modes) is None or (not modes.missed and source.diagnostics.ok):
         return source
     from sumrule.posterior.particles import across_modes
 
@@ -91,7 +91,7 @@ ROUTES = {
     "exact": Route(_exact),
     "quadrature": Route(_quadrature, ("init", "threads")),
     "nuts": Route(_nuts, NUTS_OPTIONS),
-    "importance": _later("importance", "resampled.importance_sampled", MOST_DENSE),
+    "importance": _later("importance", "resampled.importance_sampled", MOST_DENSE, "proposal"),
     "smc": _later("smc", "particles.tempered", MOST_DENSE, "particles"),
     "metropolis": _later("metropolis", "walked.walked", MOST_DENSE, "warmup", "proposal_scale", "keep_warmup"),
     "laplace": _later("laplace", "approximate.laplace", 10 * MOST_DENSE, "correct"),
@@ -104,6 +104,7 @@ def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: 
     settings["seed"] = secrets.randbits(63) if seed is None else seed
     if ROUTES[method].options is NUTS_OPTIONS:
         settings |= {"recentre": rewrite, "remedies": method == "auto"}
+    rewrite = rewrite and settings.get("proposal") != "prior"  # What a rewrite leaves has no prior of its own.
     failures: list[Trial] = []
     while True:
         problem = planner.plan(model, method, rewrite, failures)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumrule.compiler.graph import Array
+from sumrule.diagnostics import convergence
 from sumrule.diagnostics.mixing import Mixing
 from sumrule.errors import InferenceError
 from sumrule.inference import importance
@@ -27,7 +28,7 @@ _GROUPS = 4  # Of chains, each with its own random stream. So many threads can s
 _PARTICLES_A_DIMENSION = 200
 _MOST_STAGES = 500
 _ACCEPTANCE = 0.8
-_MOST_THINNING = 16
+_MOST_THINNING, _MOST_HALVINGS = 16, 4
 _SLOW, _STUCK = _LENGTH / 8, _LENGTH / 2  # Autocorrelation times that call for more moves, and that void the errors.
 
 
@@ -52,6 +53,12 @@ def _autocorrelation_times(series: Array) -> Array:
     scaled = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
     sizes = Mixing(scaled.reshape(len(series), _GROUPS, -1)).effective_size()
     return np.asarray(series.shape[1] / sizes)
+
+
+def _slowest_time(positions: Array) -> float:
+    """Over the bulk and the tails of every coordinate."""
+    (found,) = convergence([positions.reshape(_GROUPS, -1, positions.shape[1])])
+    return float(len(positions) / np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=1.0).min())
 
 
 class _Chains:
@@ -119,15 +126,17 @@ def sample(
     ratios = importance.log_ratios(BatchDensity(model, threads=threads, density=model.density), reference, positions)
     importance.weigh(ratios)  # It objects if no point is possible.
     power, stages, log_integral, variance, slowest, problems = 0.0, 0, 0.0, 0.0, 0.0, []
-
+    halvings = _MOST_HALVINGS
     with progress_bar(progress, 1, lambda: (power, "Tempering")) as tick:
         while power < 1:
             if (stages := stages + 1) > _MOST_STAGES:
                 hint = 'The posterior may be improper: use proper priors. Otherwise use method="nuts".'
                 raise InferenceError(f"SMC reached a power of only {power:.2g} in {_MOST_STAGES} stages.", hint=hint)
             rise, weights = importance.tempered(ratios, 1 - power, 0.5)
-            power = 1.0 if rise == 1 - power else power + rise
-            found, (time,) = importance.weigh(rise * ratios), _autocorrelation_times(weights[None])
+            while (found := importance.weigh(rise * ratios)).pareto_k > 0.5 and rise == 1 - power and halvings:
+                rise, weights = importance.tempered(ratios, rise / 2, 0.5)  # The density has the heavier tails.
+                halvings -= 1
+            power, (time,) = 1.0 if rise == 1 - power else power + rise, _autocorrelation_times(weights[None])
             log_integral, variance = log_integral + found.log_mean, variance + found.error**2 * time
             slowest, chains.proposal = max(slowest, time), chains.proposal.refitted(positions, weights)
             starts = positions[importance.resample(weights, count // _LENGTH, rng)]
@@ -138,10 +147,10 @@ def sample(
                 tick()
                 if chains.gradients > budget:
                     raise OverBudget
-                time = _autocorrelation_times(np.vstack([ratios, positions.T]) if power == 1 else ratios[None]).max()
+                time = _slowest_time(positions) if power == 1 else _autocorrelation_times(ratios[None])[0]
                 if time < _SLOW or chains.thinning >= _MOST_THINNING:
                     break
-                chains.thinning *= 2
+                chains.thinning, starts = 2 * chains.thinning, positions[_LENGTH - 1 :: _LENGTH]
             chains.thinning = max(chains.thinning // 2, 1) if time < _SLOW / 3 else chains.thinning
 
     if max(slowest, time) > _STUCK:
