@@ -32,6 +32,7 @@ from sumrule.posterior import Marginal as Marginal
 from sumrule.posterior import Posterior as Posterior
 
 if typing.TYPE_CHECKING:
+    from sumrule.report import plot as plot
     from sumrule.workflow.comparison import compare as compare
     from sumrule.workflow.elicitation import find_prior as find_prior
     from sumrule.workflow.storage import load as load
@@ -41,10 +42,12 @@ _LATER = {"compare": "workflow.comparison", "find_prior": "workflow.elicitation"
 
 
 def __getattr__(name: str) -> typing.Any:
+    if name == "plot":
+        return importlib.import_module("sumrule.report.plot")
     if name not in _LATER:
         raise AttributeError(f"module 'sumrule' has no attribute {name!r}")
     return getattr(importlib.import_module(f"sumrule.{_LATER[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *_LATER])
+    return sorted([*globals(), *_LATER, "plot"])

@@ -22,6 +22,7 @@ PythonFile = Annotated[str | None, typer.Option("--model", metavar="FILE.py", he
 Output = Annotated[Path | None, typer.Option(metavar="FIT", help="Save the result, with its data.")]
 Seed = Annotated[int | None, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")]
 Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Stan CSV, one file a chain.")]
+Report = Annotated[Path | None, typer.Option(metavar="PAGE", help="Write one self-contained HTML page.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Delimiter = Annotated[str | None, typer.Option(help="Of the data file, if it cannot be detected.")]
 Decimal = Annotated[str | None, typer.Option(help="The data file's decimal mark.")]
@@ -76,6 +77,7 @@ def fit(
     max_depth: Annotated[int, typer.Option(min=1, metavar="N", help="A draw takes under 2^N steps.")] = 10,
     output: Output = None,
     csv: Csv = None,
+    report: Report = None,
     as_json: AsJson = False,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -84,21 +86,21 @@ def fit(
 ) -> None:
     """Fit a model to data, and print the posterior."""
     with reported():
-        require_folders(output, csv)
+        require_folders(output, csv, report)
         bound = load_model(model, DataFile(data, delimiter, decimal, encoding) if data else None, include_paths or ())
         tuning: dict[str, Any] = {"warmup": warmup, "target_accept": target_accept, "max_depth": max_depth}
         options = {name: value for name, value in tuning.items() if name in ROUTES[method].options}
         with verdict_in_result():
             posterior = infer(bound, method, chains, draws, seed, **options)
-        result = present(posterior, as_json, output, csv)
+        result = present(posterior, as_json, output, csv, report=report)
     result.finish()
 
 
 @app.command()
-def summary(fit: Fit, as_json: AsJson = False) -> None:
+def summary(fit: Fit, report: Report = None, as_json: AsJson = False) -> None:
     """Print a saved fit."""
     with reported():
-        result = present(load_fit(fit), as_json)
+        result = present(load_fit(fit), as_json, report=report)
     result.finish()
 
 

@@ -110,7 +110,7 @@ class Writer:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Any]:
+def replacing(path: Path) -> Iterator[Any]:
     """A new file that takes the place of ``path`` only once it is whole and on the disk."""
     target = path.resolve()
     if target.exists() and not target.is_file():
@@ -132,7 +132,7 @@ def _replacing(path: Path) -> Iterator[Any]:
 
 
 def write(path: Path, describe: Callable[[Writer], Mapping[str, Any]]) -> None:
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         index = {"format": FORMAT, "version": VERSION, **describe(Writer(archive))}
         archive.writestr(_INDEX, json.dumps(index, allow_nan=False), zipfile.ZIP_DEFLATED)
 

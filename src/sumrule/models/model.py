@@ -43,6 +43,11 @@ class Model:
         ]
         return f"<Model {self.name}; {'; '.join(parts)}>"
 
+    def _repr_html_(self) -> str:
+        from sumrule.models.display import as_html
+
+        return as_html(self.name, self.sites, self.dim)
+
     @property
     def arguments(self) -> Mapping[str, Any]:
         """The data that the model was bound to, by name."""

@@ -128,13 +128,21 @@ class ComputedSource(PointSource):
         """R-hat and effective sizes say nothing of independent draws, and a computed mean has no standard error."""
         return [self._table(name, first) for name in names]
 
+    def quick_law(self, name: str, count: int) -> Law:
+        law = super().quick_law(name, count)
+        return law if self._is_quick(name, law, count) else super().law(name).take(np.arange(count))
+
+    def _is_quick(self, name: str, law: Law, count: int) -> bool:
+        is_large = name in self._costly or (isinstance(law, Mixed) and law.points * count > _SUMMARY_VALUES)
+        return isinstance(law, Complete) and not is_large
+
     def _table(self, name: str, first: int | None) -> dict[str, Array]:
         size = self.variable(name).size
         shown = np.arange(size)[:first]
         law = super().law(name) if self._is_costly(name) else self.law(name).take(shown)
         nothing = np.full(len(shown), np.nan)
         table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
-        if isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * len(shown) > _SUMMARY_VALUES):
+        if self._is_quick(name, law, len(shown)):
             table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)
         else:
             table |= moments([self.draws([name])[0].reshape(*self.shape, size)[..., :first]])[0]._asdict()

@@ -1,7 +1,7 @@
 """One variable of a posterior, or a part of one."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from sumrule.errors import DataError, ModelError, did_you_mean
 from sumrule.models import Labels
 from sumrule.posterior.laws import Law
 from sumrule.posterior.variables import Variable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Marginal:
@@ -80,6 +83,12 @@ class Marginal:
             raise DataError(f"{self.name} is continuous, so it has no states.", hint="Use .pdf(x) or .cdf(x).")
         named = enumerate(states) if states is not None else ((value, value) for value in outcomes.tolist())
         return {state: self.pdf(code) for code, state in named}
+
+    def plot(self, **options: Any) -> "Figure":
+        """``sr.plot.density`` for one element, and ``sr.plot.forest`` for more, with their options."""
+        from sumrule.report import plot
+
+        return plot.forest(self, **options) if self._cells.size != 1 else plot.density(self, **options)
 
     def _at(self, function: Callable[[Array], Array], x: Any) -> Any:
         states = self._variable.states

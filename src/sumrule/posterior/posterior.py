@@ -251,8 +251,13 @@ class Posterior:
         large = [v for v in variables if not names and not v.is_unknown and v.size > _LARGEST_UNASKED]
         shown = [variable for variable in variables if variable not in large]
         notes = [f"{v.name} has {v.size:,} elements, and is summarised only when named." for v in large]
-        title, verdict = source.explain().partition("\n")[0], str(self.diagnostics).split("\n")
-        return Summary(shown, source.tables, title, [*notes, *verdict])
+        return Summary(source, shown, notes)
+
+    def report(self, path: str | os.PathLike[str], *names: str, check: bool = True) -> None:
+        """Write one self-contained HTML page, on these variables or on all. ``check`` includes a predictive check."""
+        from sumrule.report.page import report
+
+        report(self, path, names, check)
 
     def __repr__(self) -> str:
         return repr(self.summary())

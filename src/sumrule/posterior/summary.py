@@ -3,28 +3,32 @@
 import functools
 import math
 import shutil
+import sys
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sumrule.compiler.graph import Array
 from sumrule.errors import did_you_mean
+from sumrule.markup import html_display, html_table, printable
 from sumrule.posterior.estimate import rounded
+from sumrule.posterior.source import Source
+from sumrule.posterior.sparklines import ASCII, BLOCKS, sparklines
 from sumrule.posterior.variables import Variable
 
 _HEADINGS = {"q5": "5%", "median": "50%", "q95": "95%", "mcse_mean": "mcse"}
 _SHOWN = ("mean", "sd", "q5", "median", "q95", "mcse_mean", "ess_bulk", "ess_tail", "r_hat")
-_FIRST_TO_GO = ("ess_tail", "median", "mcse_mean", "ess_bulk")  # When the terminal is narrow.
+_FIRST_TO_GO = ("ess_tail", "median", "histogram", "mcse_mean", "ess_bulk")  # When the terminal is narrow.
 _MOST_ROWS = 60
 _FEWEST_ROWS_EACH = 4
 _NARROWEST_NAME = 12
 
 Table = Mapping[str, Array]
-Tabulate = Callable[[Sequence[str], int | None], Sequence[Table]]  # As ``Source.tables``.
 
 
 class _Line(NamedTuple):
+    variable: Variable
     name: str
     cells: Mapping[str, str]
 
@@ -35,17 +39,25 @@ class Summary(Mapping[str, dict[str, float]]):
     Printing computes only the rows that it shows.
     """
 
-    def __init__(self, variables: Sequence[Variable], tabulate: Tabulate, title: str, notes: Sequence[str]) -> None:
-        self._variables, self._title, self._notes = variables, title, notes
-        names = [variable.name for variable in variables]
-        self._tables = functools.cache(lambda first: dict(zip(variables, tabulate(names, first), strict=True)))
+    def __init__(self, source: Source, variables: Sequence[Variable], omissions: Sequence[str]) -> None:
+        self._source, self._variables, self.omissions = source, variables, omissions
+        self._title = source.explain().partition("\n")[0]
+        self._notes = [*omissions, *str(source.diagnostics).split("\n")]
+        self._tables: dict[int | None, dict[Variable, Table]] = {}
+
+    def tables(self, first: int | None = None) -> dict[Variable, Table]:
+        """For each variable, the statistics of at least its ``first`` elements, or else of all."""
+        if first not in self._tables:
+            found = self._source.tables([variable.name for variable in self._variables], first)
+            self._tables[first] = dict(zip(self._variables, found, strict=True))
+        return self._tables[first]
 
     @functools.cached_property
     def _places(self) -> dict[str, tuple[Variable, int]]:
         return {name: (v, position) for v in self._variables for position, name in enumerate(v.element_names())}
 
     def _row(self, variable: Variable, position: int, first: int | None = None) -> dict[str, float]:
-        return {statistic: float(values.flat[position]) for statistic, values in self._tables(first)[variable].items()}
+        return {statistic: float(values.flat[position]) for statistic, values in self.tables(first)[variable].items()}
 
     def __getitem__(self, name: str) -> dict[str, float]:
         if name not in self._places:
@@ -76,62 +88,72 @@ class Summary(Mapping[str, dict[str, float]]):
             each = max(next(fitting, 0), _FEWEST_ROWS_EACH)
         return each if each < max(sizes, default=0) else None
 
-    def _lines(self, most_rows: float) -> Iterator[_Line]:
+    def _lines(self, most_rows: float, histograms: bool = True) -> Iterator[_Line]:
         first = self.cut(most_rows)
         for variable in self._variables:
             shown = variable.size if first is None or variable.size <= first else first - 1
-            for position in range(shown):
-                yield _Line(_printable(variable.element_name(position)), _cells(self._row(variable, position, first)))
+            shapes = [""] * shown
+            if histograms and shown and self._source.shape[1]:
+                law = self._source.quick_law(variable.name, shown)
+                shapes = sparklines(variable, law, self.tables(first)[variable], shown)
+            for position, shape in enumerate(shapes):
+                cells = _cells(self._row(variable, position, first)) | {"histogram": shape}
+                yield _Line(variable, variable.element_name(position), cells)
             if shown < variable.size:
-                yield _Line(f"... {variable.size - shown:,} more of {_printable(variable.name)}", {})
+                yield _Line(variable, f"... {variable.size - shown:,} more of {variable.name}", {})
 
-    def to_text(self, width: int | None = None, rows: int | None = _MOST_ROWS) -> str:
-        """The table in ``width`` characters, by default the terminal's. ``rows=None`` shows every row."""
+    def to_text(self, width: int | None = None, rows: int | None = _MOST_ROWS, encoding: str | None = None) -> str:
+        """The table in ``width`` characters of an ``encoding``, by default the terminal's. ``rows=None`` shows all."""
         width = width or shutil.get_terminal_size((100, 24)).columns
-        header = _Line("", {column: _HEADINGS.get(column, column) for column in _SHOWN})
-        lines = [header, *self._lines(math.inf if rows is None else rows)]
-        full = [line for line in lines if line.cells]
-        widths = {column: 2 + max(len(line.cells[column]) for line in full) for column in _columns(lines[1:])}
-        longest = max(_width(line.name) for line in full)
+        encoding = encoding or getattr(sys.stdout, "encoding", None) or "utf-8"
+
+        def writable(text: str) -> str:
+            return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+        body = list(self._lines(math.inf if rows is None else rows))
+        header = {column: _HEADINGS.get(column, column) for column in _columns(body)}
+        lines = [("", header), *((writable(line.name), line.cells) for line in body)]
+        widths = {column: 2 + max(len(cells[column]) for _, cells in lines if cells) for column in header}
+        longest = max(_width(name) for name, cells in lines if cells)
         for column in _FIRST_TO_GO:
             if min(longest, width // 3) + sum(widths.values()) > width:
                 widths.pop(column, None)
         room = min(longest, max(width - sum(widths.values()), _NARROWEST_NAME))
+        bars = {} if writable(BLOCKS) == BLOCKS else str.maketrans(BLOCKS, ASCII)
         table = [
-            _fitted(name, room) + "".join(cells[column].rjust(n) for column, n in widths.items()) if cells else name
+            _fitted(name, room) + "".join(cells[column].rjust(n) for column, n in widths.items()).translate(bars)
+            if cells
+            else _fitted(name, width)
             for name, cells in lines
         ]
         title, *notes = (
             textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
-            for text in map(_printable, [self._title, *self._notes])
+            for text in map(writable, [self._title, *self._notes])
         )
-        return "\n".join([title, *table, *notes])
+        return "\n".join([title, *map(str.rstrip, table), *notes])
+
+    def cells(self, most_rows: int, histograms: bool = True) -> tuple[list[str], dict[Variable, list[list[str]]]]:
+        """The headings, and each variable's rows as rounded text."""
+        lines = list(self._lines(most_rows, histograms))
+        columns, rows = _columns(lines), dict[Variable, list[list[str]]]()
+        for variable, name, cells in lines:
+            rows.setdefault(variable, []).append([name, *(cells.get(column, "") for column in columns)])
+        return ["", *(_HEADINGS.get(column, column) for column in columns)], rows
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        lines = list(self._lines(_MOST_ROWS))
-        columns = _columns(lines)
-        head = "".join(f"<th>{_HEADINGS.get(column, column)}</th>" for column in columns)
-        body = "".join(
-            f'<tr><th style="text-align: left">{escape(name)}</th>'
-            + "".join(f"<td>{cells.get(column, '')}</td>" for column in columns)
-            + "</tr>"
-            for name, cells in lines
-        )
-        table = f"<table><thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody></table>"
-        return f"<div><p>{escape(self._title)}</p>{table}<p>{'<br>'.join(map(escape, self._notes))}</p></div>"
+        headings, rows = self.cells(_MOST_ROWS)
+        table = html_table(headings, (row for own in rows.values() for row in own))
+        return html_display(self._title, table, self._notes)
 
 
 def _columns(lines: Sequence[_Line]) -> list[str]:
     """Those that describe a sampler are left out if they are empty, as they are for computed answers."""
-    if not lines or any(line.cells.get("ess_bulk", "-") != "-" for line in lines):
-        return list(_SHOWN)
-    filled = {column for line in lines for column, text in line.cells.items() if text != "-"}
-    return [column for column in _SHOWN if column in filled or column in _SHOWN[:5]]
+    filled = {column for line in lines for column, text in line.cells.items() if text not in ("", "-")}
+    always = _SHOWN if not lines or "ess_bulk" in filled else _SHOWN[:5]
+    return [column for column in (*_SHOWN, "histogram") if column in filled or column in always]
 
 
 def _cells(row: Mapping[str, float]) -> dict[str, str]:
@@ -143,11 +165,6 @@ def _cells(row: Mapping[str, float]) -> dict[str, str]:
     cells |= {"ess_bulk": f"{row['ess_bulk']:.0f}", "ess_tail": f"{row['ess_tail']:.0f}"}
     cells["r_hat"] = "constant" if row["sd"] == 0 else f"{row['r_hat']:.2f}"
     return {column: "-" if math.isnan(row[column]) and text == "nan" else text for column, text in cells.items()}
-
-
-def _printable(text: str) -> str:
-    """Labels come from data, and must not move the terminal's cursor."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _width(text: str) -> int:

@@ -12,6 +12,7 @@ from sumrule.compiler.graph import Array
 from sumrule.diagnostics.pareto import log_mean_exp
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, SumruleWarning, did_you_mean
 from sumrule.frontend.python.binding import PythonModel
+from sumrule.markup import html_display, html_table
 from sumrule.models import Model
 from sumrule.posterior import Estimate, Posterior
 from sumrule.posterior.integrated import Computed, Moments
@@ -104,7 +105,8 @@ class Comparison:
         logs = np.array([estimate.value for estimate in self.log_evidence.values()])
         return _ByName(zip(self.elpd, (np.exp(logs - log_mean_exp(logs)) / len(logs)).tolist(), strict=True))
 
-    def __repr__(self) -> str:
+    def _table(self) -> tuple[str, list[list[str]], list[str]]:
+        """The title, the rows under their headings, and notes."""
         rows = [["", "elpd", "difference", "weight"]]
         for name, score in self.elpd.items():
             gap = "best" if name == self.best else shown(self.difference[name])
@@ -114,13 +116,27 @@ class Comparison:
             rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
         except InferenceError as error:
             notes = [f"There are no probabilities. {error.message}"]
+        best = self.elpd[self.best]
+        title = f"{best.method} over {counted(len(best.pointwise), 'unit')}, each one {best.unit}."
+        return title, rows, [*notes, *self.problems]
+
+    def __repr__(self) -> str:
+        title, rows, notes = self._table()
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = [
             row[0].ljust(first) + "".join(x.rjust(n + 2) for x, n in zip(row[1:], widths, strict=True)) for row in rows
         ]
-        best = self.elpd[self.best]
-        title = f"{best.method} over {counted(len(best.pointwise), 'unit')}, each one {best.unit}."
-        return "\n".join([title, *lines, *notes, *self.problems])
+        return "\n".join([title, *lines, *notes])
+
+    def _repr_html_(self) -> str:
+        title, (headings, *rows), notes = self._table()
+        return html_display(title, html_table(headings, rows), notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """A Matplotlib figure of the differences from the best model."""
+        from sumrule.report import plot
+
+        return plot.comparison(self, ax=ax)
 
     def predict(self, *, weighting: str = "stacking", seed: int | None = None, **inputs: Any) -> Posterior:
         """The outcomes that all the models predict, mixed by their stacking weights or by their "probability".

@@ -38,6 +38,8 @@ class Absent(Model):
     def __repr__(self) -> str:
         return f"<Model {self.name}, not loaded>"
 
+    _repr_html_ = None  # type: ignore[assignment]  # A notebook then shows the text.
+
     @property
     def arguments(self) -> Mapping[str, Any]:
         raise self.refusal
@@ -155,6 +157,9 @@ class StoredSource(PointSource):
 
     def rule(self, variables: Set[Node]) -> Cubature | None:
         return rule_for(self.computed, variables) if self.computed else None
+
+    def quick_law(self, name: str, count: int) -> Law:
+        return super().law(name).take(np.arange(count))
 
     def expectation(self, node: Node, drawn: Estimate) -> Estimate:
         return self.computed.expectation(node, drawn) if self.computed else drawn

@@ -1,0 +1,103 @@
+"""``sr.plot``: pictures of distributions, fits and what follows from them.
+
+Each function returns a Matplotlib figure. It draws on ``ax`` if that is given: one axes, or one for each panel.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from sumrule.posterior import Marginal, Posterior
+from sumrule.report import densities, draws, results
+from sumrule.report.figures import figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sumrule.workflow.comparison import Comparison
+
+__all__ = ["bands", "calibration", "comparison", "curves", "density", "forest", "pairs", "rank", "trace"]
+
+
+def density(
+    subject: densities.Subjects,
+    *,
+    log_y: bool = False,
+    log_x: bool = False,
+    between: Sequence[float] | None = None,
+    ax: Any = None,
+) -> "Figure":
+    """The density of a distribution or a marginal, or of each in a mapping from labels; bars for counts and states.
+
+    ``log_y`` shows small bumps. With ``log_x`` the curve is the density of the logarithm, so that areas stay masses.
+    """
+    return figure([densities.density(subject, log_y, log_x, between)], ax)
+
+
+def forest(
+    subject: Marginal | Mapping[Any, Marginal], *, mass: float = 0.9, sort: bool = False, ax: Any = None
+) -> "Figure":
+    """The median and a central interval of each element. Several marginals, in a mapping, are matched by level."""
+    return figure([densities.forest(subject, mass, sort)], ax)
+
+
+def trace(posterior: Posterior, *names: str, warmup: bool = False, ax: Any = None) -> "Figure":
+    """Each chain's draws in order, with divergences marked. ``warmup`` needs a fit with ``keep_warmup=True``."""
+    elements, note = draws.chosen(posterior, names, draws.MOST_ELEMENTS)
+    return figure([draws.trace(posterior, element, warmup) for element in elements], ax, note=note)
+
+
+def rank(posterior: Posterior, *names: str, ax: Any = None) -> "Figure":
+    """Histograms of each chain's ranks among all draws. They are flat if the chains agree."""
+    elements, note = draws.chosen(posterior, names, draws.MOST_ELEMENTS)
+    return figure([draws.rank(posterior, element) for element in elements], ax, note=note)
+
+
+def pairs(
+    posterior: Posterior, *names: str, contours: bool = True, path: int = 0, chain: int = 0, ax: Any = None
+) -> "Figure":
+    """The draws of each two elements, with divergences, and contours around 50, 80 and 95% of them.
+
+    ``path`` joins so many first draws of one ``chain``. Two elements make one panel, and n of them n by n.
+    """
+    charts, across, note = draws.pairs(posterior, names, contours=contours, path=path, chain=chain)
+    return figure(charts, ax, across, note)
+
+
+def curves(
+    posterior: Posterior,
+    name: str,
+    x: ArrayLike | None = None,
+    *,
+    data: tuple[ArrayLike, ArrayLike] | None = None,
+    count: int = 30,
+    label: str = "",
+    ax: Any = None,
+) -> "Figure":
+    """So many draws of a vector against ``x``, which may be dates, under the points ``data=(x, y)``."""
+    return figure([draws.curves(posterior, name, x, data, count, label)], ax)
+
+
+def bands(
+    posterior: Posterior,
+    name: str,
+    x: ArrayLike | None = None,
+    *,
+    data: tuple[ArrayLike, ArrayLike] | None = None,
+    mass: float | Sequence[float] = (0.5, 0.9),
+    label: str = "",
+    ax: Any = None,
+) -> "Figure":
+    """As ``curves``, with the median and central intervals of each element: for a prediction or a forecast."""
+    return figure([draws.bands(posterior, name, x, data, mass, label)], ax)
+
+
+def comparison(result: "Comparison", *, ax: Any = None) -> "Figure":
+    """How far each model of ``sr.compare`` falls short of the best, with its stacking weight."""
+    return figure([results.comparison(result)], ax)
+
+
+def calibration(ranks: Mapping[str, ArrayLike], *, draws: int | None = None, ax: Any = None) -> "Figure":
+    """Whether the ranks of true values are uniform. They are shares, or whole numbers from 0 to ``draws``."""
+    return figure(results.calibration(ranks, draws), ax)
