@@ -46,13 +46,21 @@ def verdict_in_result() -> Iterator[None]:
 
 
 def present(
-    posterior: Posterior, as_json: bool, output: Path | None = None, csv: Path | None = None, names: Sequence[str] = ()
+    posterior: Posterior,
+    as_json: bool,
+    output: Path | None = None,
+    csv: Path | None = None,
+    names: Sequence[str] = (),
+    report: Path | None = None,
 ) -> Result:
     if output is not None:
         posterior.save(output)
         print(f"Wrote {output}.")
     if csv is not None:
         print(f"Wrote {', '.join(map(str, posterior.to_stan_csv(csv)))}.")
+    if report is not None:
+        posterior.report(report, *names)
+        print(f"Wrote {report}.")
     verdict = posterior.diagnostics
     if not as_json:
         return Result(str(posterior.summary(*names)), verdict.ok)

@@ -129,12 +129,9 @@ class ComputedSource(PointSource):
         return [self._table(name, first) for name in names]
 
     def quick_law(self, name: str, count: int) -> Law:
-        law = super().quick_law(name, count)
-        return law if self._is_quick(name, law, count) else super().law(name).take(np.arange(count))
-
-    def _is_quick(self, name: str, law: Law, count: int) -> bool:
-        is_large = name in self._costly or (isinstance(law, Mixed) and law.points * count > _SUMMARY_VALUES)
-        return isinstance(law, Complete) and not is_large
+        if not self._is_costly(name) and _is_quick(law := super().quick_law(name, count), count):
+            return law
+        return super().law(name).take(np.arange(count))
 
     def _table(self, name: str, first: int | None) -> dict[str, Array]:
         size = self.variable(name).size
@@ -142,7 +139,7 @@ class ComputedSource(PointSource):
         law = super().law(name) if self._is_costly(name) else self.law(name).take(shown)
         nothing = np.full(len(shown), np.nan)
         table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
-        if self._is_quick(name, law, len(shown)):
+        if _is_quick(law, len(shown)):
             table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)
         else:
             table |= moments([self.draws([name])[0].reshape(*self.shape, size)[..., :first]])[0]._asdict()
@@ -182,6 +179,10 @@ class ComputedSource(PointSource):
         values = rule.at([node])[0].reshape(len(rule.weights), -1).astype(float)
         mean, error = rule.mean(values)
         return Estimate(mean, error if rule.is_sum else np.where(np.ptp(values, axis=0) > 0, error, np.inf))
+
+
+def _is_quick(law: Law, count: int) -> bool:
+    return isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * count > _SUMMARY_VALUES)
 
 
 def _moments_of(family: Distribution, variable: Node) -> list[Node]:

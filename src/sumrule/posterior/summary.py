@@ -19,7 +19,7 @@ from sumrule.posterior.variables import Variable
 
 _HEADINGS = {"q5": "5%", "median": "50%", "q95": "95%", "mcse_mean": "mcse"}
 _SHOWN = ("mean", "sd", "q5", "median", "q95", "mcse_mean", "ess_bulk", "ess_tail", "r_hat")
-_FIRST_TO_GO = ("ess_tail", "median", "histogram", "mcse_mean", "ess_bulk")  # When the terminal is narrow.
+_FIRST_TO_GO = ("ess_tail", "median", "mcse_mean", "histogram", "ess_bulk")  # When the terminal is narrow.
 _MOST_ROWS = 60
 _FEWEST_ROWS_EACH = 4
 _NARROWEST_NAME = 12

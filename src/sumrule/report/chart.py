@@ -51,6 +51,7 @@ class Chart:
     y_limits: tuple[float | None, float | None] = (None, None)
     x_names: Mapping[float, str] = field(default_factory=dict)
     y_names: Mapping[float, str] = field(default_factory=dict)
+    full: bool = False  # A legend inside would cover something.
     whole_x: bool = False
     log_x: bool = False
     log_y: bool = False

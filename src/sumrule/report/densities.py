@@ -19,7 +19,7 @@ Subjects = Subject | Mapping[Any, Subject]
 _MOST_BARS = 80
 _MOST_NAMED_ROWS = 100
 _INNER_QUANTILES = np.linspace(0.025, 0.975, 15)  # They find a peak too narrow for an even grid.
-_DEEPEST = 1e-12  # How far a log scale reaches below the peak.
+_DEEPEST = 1e-40  # How far a log scale reaches below the peak.
 
 
 class Single(NamedTuple):
@@ -60,7 +60,7 @@ def _of_distribution(family: Distribution) -> Single:
 
 def singles(subjects: Subjects) -> list[tuple[str, Single]]:
     """Each element with its label."""
-    found = []
+    found: list[tuple[str, Single]] = []
     for key, subject in subjects.items() if isinstance(subjects, Mapping) else [(None, subjects)]:
         if not isinstance(subject, Subject):
             hint = 'Pass one such as post["mu"] or sr.Beta(2, 2), or a mapping from labels to them.'
@@ -152,16 +152,14 @@ def density(
         first, last = max(low, single.lower), min(high, single.upper)
         if single.discrete or least == most:
             x, mass, width = _bars(single, *((first, last) if single.discrete else (least, most)))
-            width *= 0.85 / len(found)
-            marks, peak = (
-                [Mark("bars", x + width * (k - (len(found) - 1) / 2), mass, k, label, width)],
-                mass.max(initial=0),
-            )
+            width *= (0.85 if len(x) < 40 else 1) / len(found)
+            shift = width * (k - (len(found) - 1) / 2)
+            marks, peak = [Mark("bars", x + shift, mass, k, label, width)], mass.max(initial=0)
             chart.y_label, chart.whole_x = "probability", bool((x == np.rint(x)).all())
             chart.x_names = row_names(single.states, 20) if single.states is not None else chart.x_names
         else:
             space = np.geomspace if log_x else np.linspace
-            own_grid = space(least, most, points // 2) if (least, most) != (first, last) else []
+            own_grid = space(least, most, points // 2) if (least, most) != (first, last) else quantiles
             x = np.unique(np.concatenate([space(first, last, points), own_grid, quantiles]))
             marks, peak = _curve(single, x[(first <= x) & (x <= last)], k, label, log_x)
             chart.x_limits = (low, high)
@@ -197,9 +195,8 @@ def forest(subjects: Marginal | Mapping[Any, Marginal], mass: float = 0.9, sort:
         ends = np.reshape([low, marginal.quantile(0.5), high], (3, -1)).T
         series[str(label)] = dict(zip(row_labels(marginal._variable, marginal._cells), ends, strict=True))
     names = {marginal._variable.name for marginal in named.values()}
-    return intervals(
-        series, f"{names.pop() + ': ' if len(names) == 1 else ''}median and {100 * mass:g}% interval", sort
-    )
+    prefix = f"{names.pop()}: " if len(names) == 1 else ""
+    return intervals(series, f"{prefix}median and {100 * mass:g}% interval", sort)
 
 
 def row_labels(variable: Variable, cells: Array) -> list[str]:
@@ -219,7 +216,7 @@ def intervals(
     for rows in series.values():
         centres |= {name: ends[1] for name, ends in rows.items() if name not in centres}
     names = sorted(centres, key=lambda name: np.nan_to_num(-centres[name])) if sort else list(centres)
-    chart = Chart(x_label=x_label, y_names=row_names(names, most_named))
+    chart = Chart(x_label=x_label, y_names=row_names(names, most_named), full=True)
     margin = max(0.6, len(names) / 60 * (len(names) > most_named))
     chart.y_limits, is_dense = (len(names) - 1 + margin, -margin), len(names) > most_named
     for k, (label, rows) in enumerate(series.items()):

@@ -87,9 +87,10 @@ def trace(posterior: Posterior, element: Element, warmup: bool = False, points: 
     early = element.draws(posterior.warmup) if warmup else draws[:, :0]
     start = early.shape[1]
     chart = Chart(element.name, "draw", "value", x_limits=(-start, max(draws.shape[1] - 1, 1)), whole_x=True)
+    chart.full = True
     for k, chain in enumerate(np.hstack([early, draws])):
         x = _outline(chain, max(points // len(draws), 4))
-        label = f"chain {k + 1}" if 1 < len(draws) <= len(PALETTE) else ""
+        label = f"chain {k}" if 1 < len(draws) <= len(PALETTE) else ""
         chart.marks.append(Mark("line", x - start, chain[x], k, label, 0.6, 0.75))
     if warmup:
         chart.marks.append(Mark("rule", [0], colour=INK, label="end of warm-up", size=1, dashed=True))
@@ -108,7 +109,7 @@ def rank(posterior: Posterior, element: Element, most_chains: int = 64) -> Chart
     even = draws.shape[1] / _RANK_BINS
     scale, x = 0.9 / max(counts.max(), 1.5 * even), (np.arange(_RANK_BINS) + 0.5) / _RANK_BINS
     chart = Chart(element.name, "rank among all draws", x_limits=(0, 1), y_limits=(-0.05, len(ranks)))
-    names = row_names([f"chain {k + 1}" for k in range(len(ranks))], 8 if len(ranks) <= 8 else 0)
+    names = row_names([f"chain {k}" for k in range(len(ranks))], 8 if len(ranks) <= 8 else 0)
     chart.y_names = {len(ranks) - 0.7 - k: name for k, name in names.items()}
     for k, row in enumerate(counts):
         foot = len(ranks) - 1 - k
@@ -168,19 +169,19 @@ def pairs(posterior: Posterior, names: Sequence[str], **options: Any) -> tuple[l
     if len(elements) == 2:
         return [pair(posterior, elements[0], elements[1], **options)], 1, note
     charts: list[Chart | None] = []
+    limits, divergent = [], _divergent(posterior)
     for row, down in enumerate(elements):
         own = density(down.marginal)
-        own.y_label = ""
-        charts += [*(pair(posterior, across, down, **options) for across in elements[:row]), own]
-        charts += [None] * (len(elements) - 1 - row)
-    for k, chart in enumerate(charts):
-        row, column = divmod(k, len(elements))
-        if chart:
-            chart.x_limits = getattr(charts[column * (len(elements) + 1)], "x_limits", (None, None))
+        shown = np.concatenate([*(mark.x for mark in own.marks), down.draws(posterior)[divergent]])
+        margin = 0.04 * np.ptp(shown) + 0.5 * (own.marks[0].kind == "bars")
+        limits.append((shown.min() - margin, shown.max() + margin))
+        panels = [pair(posterior, across, down, **options) for across in elements[:row]]
+        for column, chart in enumerate([*panels, own]):
+            chart.x_limits, chart.y_limits = limits[column], chart.y_limits if chart is own else limits[row]
             chart.x_label = chart.x_label if row == len(elements) - 1 else ""
-            if column < row:
-                chart.y_limits = getattr(charts[row * (len(elements) + 1)], "x_limits", (None, None))
-                chart.y_label = chart.y_label if column == 0 else " "
+            chart.y_label = "" if chart is own else chart.y_label if column == 0 else " "
+        own.title = down.name
+        charts += [*panels, own, *[None] * (len(elements) - 1 - row)]
     return charts, len(elements), note
 
 

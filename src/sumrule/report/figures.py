@@ -30,7 +30,7 @@ def pyplot() -> Any:
 
 def figure(charts: Sequence[Chart | None], ax: Any, across: int = 3, note: str = "") -> "Figure":
     """The charts by rows on the given axes, or else on a new figure. Several share one legend."""
-    across = min(across, len(charts))
+    across = 2 if (len(charts), across) == (4, 3) else min(across, len(charts))
     panels = _new_panels(charts, across) if ax is None else np.ravel(np.asarray(ax, object)).tolist()
     if not all(isinstance(panel, pyplot().Axes) for panel in panels) or len(panels) < len(charts):
         hint = "Pass as many Matplotlib axes, as from plt.subplots, or leave ax out."
@@ -49,8 +49,9 @@ def figure(charts: Sequence[Chart | None], ax: Any, across: int = 3, note: str =
     if ax is None and len(charts) > 1:
         _legend(whole, panels[: len(charts)], loc="outside lower center", ncols=min(2 * across, 6), frameon=False)
     else:
-        for panel in panels[: len(charts)]:
-            _legend(panel, [panel], edgecolor="none")
+        for chart, panel in zip(charts, panels, strict=False):
+            beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if chart and chart.full else {}
+            _legend(panel, [panel], edgecolor="none", **beside)
     return whole.figure  # type: ignore[no-any-return]
 
 
@@ -78,15 +79,14 @@ def _legend(owner: Any, panels: Sequence[Any], **placing: Any) -> None:
 
 
 def draw(chart: Chart, ax: Any) -> None:
-    first, earlier = _colours_used.get(ax, 0), (ax.get_xlim(), ax.get_ylim()) if ax.has_data() else (None, None)
+    first, wanted = _colours_used.get(ax, 0) if ax.has_data() else 0, (chart.x_limits, chart.y_limits)
+    earlier = (ax.get_xlim(), ax.get_ylim()) if ax.has_data() else (None, None)
     _colours_used[ax] = first + 1 + max((m.colour for m in chart.marks if isinstance(m.colour, int)), default=-1)
     ax.set(**{scale: "log" for scale, asked in (("xscale", chart.log_x), ("yscale", chart.log_y)) if asked})
     for mark in chart.marks:
         _mark(mark, ax, colour_of(mark.colour, first))
     ax.autoscale()
-    for setter, limits, before in zip(
-        (ax.set_xlim, ax.set_ylim), (chart.x_limits, chart.y_limits), earlier, strict=True
-    ):
+    for setter, limits, before in zip((ax.set_xlim, ax.set_ylim), wanted, earlier, strict=True):
         low, high = setter(limits)
         if before is not None:
             setter(sorted([min(low, high, *before), max(low, high, *before)], reverse=bool(low > high)))

@@ -1,5 +1,6 @@
 """One HTML page that a colleague can read: the verdict, the route, estimates, plots and checks."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
@@ -13,16 +14,20 @@ from sumrule.markup import escaped, html_table, shortened
 from sumrule.posterior import Posterior
 from sumrule.posterior.summary import Summary
 from sumrule.posterior.variables import Variable
-from sumrule.report import densities, draws
-from sumrule.report.chart import Chart, spaced
+from sumrule.report import checks, densities, draws
+from sumrule.report.chart import ALARM, Chart, spaced
 from sumrule.report.svg import legend, svg
+from sumrule.workflow.checks import Check
+from sumrule.workflow.simulated import context
 
 # Together these keep the page under 5 MB.
 _MOST_TABLE_BYTES = 3_000_000
 _MOST_ROWS = 20_000
 _MOST_LINES, _LONGEST_LINE = 30, 1000
 _MOST_DENSITIES, _MOST_FORESTS, _MOST_TRACES, _MOST_CHAINS = 12, 6, 6, 16
+_MOST_OUTCOMES, _MOST_STATISTICS, _MOST_COMPARISONS = 3, 8, 200
 
+_MOST_REPLICATED = 4 * 10**8  # Rows times draws: a few seconds' work.
 _OPEN_ROWS = 30
 _NAMED_ROWS, _FOREST_ROWS = 40, 300
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"  # The browser itself then fetches nothing.
@@ -37,21 +42,20 @@ def page(posterior: Posterior, names: Sequence[str] = (), check: bool = True) ->
     summary, title = posterior.summary(*names), escaped(shortened(posterior.model.name, 200))
     has_draws = posterior._source.shape[1] > 0
     first = summary.cut(_MOST_ROWS)
+    checked = _checked(posterior) if check and has_draws else ""
     sections = {
         "How it was computed": [_listed(posterior.explain().split("\n"))],
         "Estimates": _estimates(summary, first) if has_draws else [],
         "Plots": _plots(posterior, summary.tables(first)) if has_draws else [],
-        "Checks": _sampler(posterior) if has_draws else [],
+        "Checks": [*_predictive(checked), *_sampler(posterior)] if has_draws else [],
     }
-    body = "".join(
-        f"<section><h2>{name}</h2>{''.join(parts) or '<p>None.</p>'}</section>" for name, parts in sections.items()
-    )
+    body = "".join(f"<section><h2>{name}</h2>{''.join(parts)}</section>" for name, parts in sections.items())
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">'
         f"<title>{title}</title><style>{resources.files(__package__).joinpath('page.css').read_text()}</style></head>"
-        f"<body><h1>{title}</h1>{_verdict(posterior)}{body}<footer>Made by sumrule.</footer></body></html>\n"
+        f"<body><h1>{title}</h1>{_verdict(posterior, checked)}{body}<footer>Made by sumrule.</footer></body></html>\n"
     )
 
 
@@ -64,10 +68,14 @@ def _listed(lines: Sequence[str]) -> str:
     return f"<ul>{''.join(f'<li>{escaped(shortened(x, _LONGEST_LINE))}</li>' for x in shown)}</ul>" if lines else ""
 
 
-def _verdict(posterior: Posterior) -> str:
+def _verdict(posterior: Posterior, checked: Check | str) -> str:
     found = posterior.diagnostics
-    heading = str(found).partition("\n")[0]
-    return f'<section id="verdict" class="{"ok" if found.ok else "failed"}"><h2>{heading}</h2>{_listed(found.problems)}</section>'
+    state, heading, problems = "ok" if found.ok else "failed", str(found).partition("\n")[0], found.problems
+    if isinstance(checked, Check) and not checked.ok:
+        problems = [*problems, *checked.problems]
+        if found.ok:
+            state, heading = "doubtful", "The computation is sound, but the model does not reproduce the data:"
+    return f'<section id="verdict" class="{state}"><h2>{heading}</h2>{_listed(problems)}</section>'
 
 
 def _estimates(summary: Summary, first: int | None) -> Iterator[str]:
@@ -141,6 +149,30 @@ def _forest(variable: Variable, table: Mapping[str, Array]) -> str:
     return svg(chart, 490, 380 if is_long else 56 + 17 * len(kept))
 
 
+def _checked(posterior: Posterior) -> Check | str:
+    """The predictive check, or why there is none."""
+    try:
+        model = context(posterior._source)[1]
+        values = sum(term.density.size for term in model.split_terms) * math.prod(posterior._source.shape)
+        if values > _MOST_REPLICATED:
+            return "The data are too many to replicate for this page. Use post.check()."
+        return posterior.check(seed=0)
+    except SumruleError as error:
+        return f"There is no predictive check. {error.message}"
+
+
+def _predictive(checked: Check | str) -> Iterator[str]:
+    if isinstance(checked, str):
+        yield _paragraph(checked)
+        return
+    headings, *rows = checked.table()
+    yield f"<h3>Does the {checked.kind.lower()} reproduce the data?</h3>"
+    yield _paragraph("Replicates are data sets drawn from the model. The real one should look like one of them.")
+    statistics = sorted(checks.statistics(checked), key=lambda chart: chart.marks[-1].colour != ALARM)
+    yield _grid([*checks.overlays(checked, most=_MOST_OUTCOMES), *statistics[:_MOST_STATISTICS]])
+    yield _folded("Statistics", headings, ([shortened(name, 100), *cells] for name, *cells in rows[:_MOST_COMPARISONS]))
+
+
 def _sampler(posterior: Posterior) -> Iterator[str]:
     stats, source = posterior.stats, posterior._source
     if not stats:
@@ -150,7 +182,7 @@ def _sampler(posterior: Posterior) -> Iterator[str]:
     words = {"acceptance": "mean acceptance", "step_size": "step size", "depth": "deepest tree", "steps": "mean steps"}
     shown = [name for name in columns if name in stats]
     rows = [
-        [f"chain {k + 1}", *(f"{columns[name](stats[name][k]):.4g}" for name in shown)]  # type: ignore[operator]
+        [f"chain {k}", *(f"{columns[name](stats[name][k]):.4g}" for name in shown)]  # type: ignore[operator]
         for k in range(min(source.shape[0], _MOST_CHAINS))
     ]
     yield "<h3>Do the chains agree?</h3>" + _table(["", *(words.get(name, name) for name in shown)], rows)

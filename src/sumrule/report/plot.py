@@ -3,21 +3,40 @@
 Each function returns a Matplotlib figure. It draws on ``ax`` if that is given: one axes, or one for each panel.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from sumrule.posterior import Marginal, Posterior
-from sumrule.report import densities, draws, results
+from sumrule.report import checks, densities, draws, results
+from sumrule.report.animation import animate
 from sumrule.report.figures import figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from sumrule.workflow.checks import Check
     from sumrule.workflow.comparison import Comparison
+    from sumrule.workflow.decisions import Decision
 
-__all__ = ["bands", "calibration", "comparison", "curves", "density", "forest", "pairs", "rank", "trace"]
+__all__ = [
+    "animation",
+    "bands",
+    "calibration",
+    "comparison",
+    "curves",
+    "density",
+    "forest",
+    "pairs",
+    "predictive",
+    "prior_posterior",
+    "rank",
+    "statistic",
+    "trace",
+    "utility",
+]
 
 
 def density(
@@ -40,6 +59,12 @@ def forest(
 ) -> "Figure":
     """The median and a central interval of each element. Several marginals, in a mapping, are matched by level."""
     return figure([densities.forest(subject, mass, sort)], ax)
+
+
+def prior_posterior(posterior: Posterior, *names: str, prior: Posterior | None = None, ax: Any = None) -> "Figure":
+    """What the data changed, by default for each unknown. ``prior`` is ``sr.prior(posterior.model)`` unless given."""
+    elements, note = draws.chosen(posterior, names, draws.MOST_ELEMENTS)
+    return figure(results.prior_posterior(posterior, elements, prior), ax, note=note)
 
 
 def trace(posterior: Posterior, *names: str, warmup: bool = False, ax: Any = None) -> "Figure":
@@ -91,6 +116,36 @@ def bands(
 ) -> "Figure":
     """As ``curves``, with the median and central intervals of each element: for a prediction or a forecast."""
     return figure([draws.bands(posterior, name, x, data, mass, label)], ax)
+
+
+def predictive(check: "Check", name: str | None = None, *, count: int = 20, ax: Any = None) -> "Figure":
+    """The distribution of an outcome's data, or of each one's, over those of replicates. Pass ``post.check()``."""
+    return figure(checks.overlays(check, name, count), ax)
+
+
+def statistic(check: "Check", name: str | None = None, statistic: str | None = None, *, ax: Any = None) -> "Figure":
+    """A histogram of a statistic of an outcome's replicates, with a line at that of the data; by default, of all."""
+    return figure(checks.statistics(check, name, statistic), ax)
+
+
+def utility(decision: "Decision", *, ax: Any = None) -> "Figure":
+    """The expected utility of each action of ``post.decide``, with the best marked."""
+    return figure([results.utility(decision)], ax)
+
+
+def animation(
+    posterior: Posterior,
+    name: str,
+    path: str | os.PathLike[str],
+    /,
+    *,
+    frames: int = 25,
+    seed: int | None = None,
+    ax: Any = None,
+    **rows: Any,
+) -> "Figure":
+    """Write a GIF of a density as ``rows`` arrive, in at most ``frames`` steps of ``update``. It returns the last."""
+    return animate(posterior, name, path, rows, frames, seed, ax)
 
 
 def comparison(result: "Comparison", *, ax: Any = None) -> "Figure":

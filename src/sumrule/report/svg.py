@@ -102,10 +102,10 @@ def svg(chart: Chart, width: int = 320, height: int = 170) -> str:
     every = math.ceil(len(x_ticks) * (_widest(x_ticks) + 8) / inner_width) or 1
 
     def x(values: Any) -> Array:
-        return (np.asarray(values, float) - left) / (right - left) * inner_width
+        return np.asarray(np.subtract(values, left) / (right - left) * inner_width)
 
     def y(values: Any) -> Array:
-        return (top - np.asarray(values, float)) / (top - foot) * inner_height
+        return np.asarray(np.subtract(top, values) / (top - foot) * inner_height)
 
     base, half = _TOP + inner_height, _widest(x_ticks) / 2
     axis = f"M{start:.0f},{base}h{inner_width:.0f}" + "".join(f"M{start + x(at):.1f},{base}v4" for at in x_ticks)

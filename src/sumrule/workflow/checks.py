@@ -1,9 +1,10 @@
 """Predictive checks: do data simulated from the model resemble the data that were seen?"""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,11 +52,28 @@ class Comparison:
         return cls(float(centre), replicated, float(lower), float(upper))
 
 
+class DataSets(NamedTuple):
+    """An outcome's recorded values, flat, and a replicate of them in each row."""
+
+    observed: Array
+    replicates: Array
+    discrete: bool
+    limits: tuple[float, float]
+    states: Sequence[object] | None
+
+
 class Check(Mapping[tuple[str, str], Comparison]):
     """Comparisons by outcome and statistic: ``report["y", "sd"]``. ``ok`` allows for their number."""
 
-    def __init__(self, found: Mapping[tuple[str, str], Comparison], sizes: Mapping[str, int], kind: str) -> None:
+    def __init__(
+        self,
+        found: Mapping[tuple[str, str], Comparison],
+        sizes: Mapping[str, int],
+        kind: str,
+        data_sets: Callable[[str, int], DataSets],
+    ) -> None:
         self._found, self._sizes, self.kind = found, sizes, kind
+        self.data_sets = data_sets  # Of an outcome, with so many replicates.
         self.threshold = LEVEL / (2 * max(len(found), 1))  # For each tail, by Bonferroni's bound.
 
     def __getitem__(self, key: tuple[str, str]) -> Comparison:
@@ -89,12 +107,17 @@ class Check(Mapping[tuple[str, str], Comparison]):
     def ok(self) -> bool:
         return not self.problems
 
-    def __repr__(self) -> str:
+    def table(self) -> list[tuple[str, ...]]:
+        """The headings, and a row of text for each comparison."""
         rows: list[tuple[str, ...]] = [("", "observed", "5%", "95%", "p_lower", "p_upper")]
         for (name, statistic), x in self._found.items():
             ends = np.quantile(x.replicated, [0.05, 0.95], method="inverted_cdf")
             numbers = *(f"{value:.4g}" for value in (x.observed, *ends)), f"{x.p_lower:.3f}", f"{x.p_upper:.3f}"
             rows.append((f"{name}: {statistic}", *numbers))
+        return rows
+
+    def __repr__(self) -> str:
+        rows = self.table()
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = [
             label.ljust(first) + "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
@@ -103,23 +126,11 @@ class Check(Mapping[tuple[str, str], Comparison]):
         verdict = ["The data resemble their replicates."] if self.ok else ["The data do not resemble their replicates:"]
         return "\n".join([f"{self.kind} predictive check.", *lines, *verdict, *(f"- {x}" for x in self.problems)])
 
-    def plot(self) -> Any:
-        """A Matplotlib figure with a histogram of each statistic's replicates, and a line at what was observed."""
-        try:
-            import matplotlib.pyplot as plt
-        except ImportError:
-            raise ModelError("Plots need Matplotlib.", hint="Run: pip install matplotlib") from None
-        across = min(len(self), 3)
-        down = -(-len(self) // across)
-        figure, panels = plt.subplots(down, across, figsize=(3.2 * across, 2.4 * down), squeeze=False, layout="tight")
-        for panel, ((name, statistic), x) in zip(panels.flat, self.items(), strict=False):
-            panel.hist(x.replicated[np.isfinite(x.replicated)], bins=30, color="0.7")
-            panel.axvline(x.observed, color="C3")
-            panel.set_title(f"{name}: {statistic}", parse_math=False)
-            panel.set_yticks([])
-        for panel in panels.flat[len(self) :]:
-            panel.set_visible(False)
-        return figure
+    def plot(self, ax: Any = None) -> Any:
+        """A Matplotlib figure: the data over their replicates, and then a histogram of each statistic."""
+        from sumrule.report import checks, figures
+
+        return figures.figure([*checks.overlays(self), *checks.statistics(self)], ax)
 
 
 def _how_extreme(x: Comparison) -> str:
@@ -154,7 +165,19 @@ def check(
     simulated = SimulatedSource(base, plan, "prediction", seed, model)
     found = _own(simulated, outcomes, statistics) if statistics else _default(simulated, outcomes)
     sizes = {} if statistics else {outcome.name: int(outcome.present.sum()) for outcome in outcomes}
-    return Check(found, sizes, "Prior" if is_prior else "Posterior")
+    return Check(found, sizes, "Prior" if is_prior else "Posterior", functools.partial(_data_sets, simulated))
+
+
+def _data_sets(source: SimulatedSource, name: str, count: int) -> DataSets:
+    outcome, total = next(x for x in source.plan.outcomes if x.name == name), math.prod(source.shape)
+    chosen = np.linspace(0, total - 1, min(count, total)).astype(int)
+    nodes = source.plan.inlined([recorded(outcome, x) for x in (outcome.observed, outcome.replicate)])
+    rows = {variable: source.values(variable)[chosen] for variable in reads(nodes)}
+    parts = at_each_draw(nodes, rows, len(chosen), lambda start: source.rng(None, start), list)
+    observed, replicates = (np.concatenate(x).reshape(len(chosen), -1) for x in zip(*parts, strict=True))
+    support = outcome.family.support.limits() if outcome.family else graph.bounds(outcome.replicate)
+    discrete = replicates.dtype.kind != "f"
+    return DataSets(observed[0].astype(float), replicates.astype(float), discrete, support, outcome.states)
 
 
 def _named(model: Model, replicates: Mapping[str, str]) -> Plan:

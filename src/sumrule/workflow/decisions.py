@@ -37,6 +37,12 @@ class Decision:
         worth = f"Perfect information is worth {self.value_of_information:.4g}."
         return "\n".join([f"The best action is {self.best}. Expected utilities:", *lines, worth])
 
+    def plot(self, ax: Any = None) -> Any:
+        """A Matplotlib figure of the expected utility of each action."""
+        from sumrule.report import plot
+
+        return plot.utility(self, ax=ax)
+
 
 def _shown(utility: Estimate) -> str:
     return f"{utility:.6g}" if utility.error <= 1e-7 * abs(utility.value) else str(utility)

@@ -163,6 +163,11 @@ class Predictive:
         self._each(note)
         return None if any(x is None for x in found) else np.unique(np.concatenate(found))  # type: ignore[arg-type]
 
+    def empirical(self) -> Law:
+        """The law of the draws alone, which needs no more code to be compiled."""
+        lower, upper = (np.full(len(self.elements), limit) for limit in self._limits)
+        return Empirical(self._each(lambda block, places, _: self._draws(block, places)), lower, upper)
+
     def table(self) -> dict[str, Array]:
         """The summary's statistics. Mixing is the fit's affair, and is judged there."""
 
