@@ -20,6 +20,7 @@ from sumrule.posterior.events import probability
 from sumrule.posterior.integrated import Complete, Computed, Coordinates, Listed, Mixed, Moments, settled_moments
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import PointSource, counted
+from sumrule.posterior.sparklines import histograms
 from sumrule.rewrites import Problem
 
 _QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
@@ -128,19 +129,15 @@ class ComputedSource(PointSource):
         """R-hat and effective sizes say nothing of independent draws, and a computed mean has no standard error."""
         return [self._table(name, first) for name in names]
 
-    def quick_law(self, name: str, count: int) -> Law:
-        if not self._is_costly(name) and _is_quick(law := super().quick_law(name, count), count):
-            return law
-        return super().law(name).take(np.arange(count))
-
     def _table(self, name: str, first: int | None) -> dict[str, Array]:
         size = self.variable(name).size
         shown = np.arange(size)[:first]
         law = super().law(name) if self._is_costly(name) else self.law(name).take(shown)
         nothing = np.full(len(shown), np.nan)
         table = dict.fromkeys(("mean", "sd", *_QUANTILES, "mcse_mean", "mcse_sd"), nothing)
-        if _is_quick(law, len(shown)):
+        if isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * len(shown) > _SUMMARY_VALUES):
             table |= zip(_QUANTILES, law.quantile(np.array(list(_QUANTILES.values()))), strict=True)
+            table["histogram"] = histograms(self.variable(name), law, table, len(shown))
         else:
             table |= moments([self.draws([name])[0].reshape(*self.shape, size)[..., :first]])[0]._asdict()
         if isinstance(law, Computed):
@@ -179,10 +176,6 @@ class ComputedSource(PointSource):
         values = rule.at([node])[0].reshape(len(rule.weights), -1).astype(float)
         mean, error = rule.mean(values)
         return Estimate(mean, error if rule.is_sum else np.where(np.ptp(values, axis=0) > 0, error, np.inf))
-
-
-def _is_quick(law: Law, count: int) -> bool:
-    return isinstance(law, Complete) and not (isinstance(law, Mixed) and law.points * count > _SUMMARY_VALUES)
 
 
 def _moments_of(family: Distribution, variable: Node) -> list[Node]:

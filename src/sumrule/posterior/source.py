@@ -98,9 +98,9 @@ class Source(abc.ABC):
         lower, upper = (np.broadcast_to(limit, variable.shape).ravel() for limit in variable.limits)
         return Empirical(draws.reshape(self.shape[0] * self.shape[1], variable.size), lower, upper)
 
-    def quick_law(self, name: str, count: int) -> Law:
-        """Of the first ``count`` elements, at about the cost of their ``tables``."""
-        return self.law(name).take(np.arange(count))
+    def drawn_law(self, name: str, count: int) -> Law:
+        """Of the first ``count`` elements, from their draws alone."""
+        return Source.law(self, name).take(np.arange(count))
 
     def tables(self, names: Sequence[str], first: int | None = None) -> list[dict[str, Array]]:
         """For each variable, the summary's statistics of its elements: at least of the ``first``, or else of all."""

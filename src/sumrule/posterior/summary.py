@@ -14,7 +14,7 @@ from sumrule.errors import did_you_mean
 from sumrule.markup import html_display, html_table, printable
 from sumrule.posterior.estimate import rounded
 from sumrule.posterior.source import Source
-from sumrule.posterior.sparklines import ASCII, BLOCKS, sparklines
+from sumrule.posterior.sparklines import ASCII, BLOCKS, histograms, sparkline
 from sumrule.posterior.variables import Variable
 
 _HEADINGS = {"q5": "5%", "median": "50%", "q95": "95%", "mcse_mean": "mcse"}
@@ -57,7 +57,8 @@ class Summary(Mapping[str, dict[str, float]]):
         return {name: (v, position) for v in self._variables for position, name in enumerate(v.element_names())}
 
     def _row(self, variable: Variable, position: int, first: int | None = None) -> dict[str, float]:
-        return {statistic: float(values.flat[position]) for statistic, values in self.tables(first)[variable].items()}
+        table = self.tables(first)[variable]
+        return {key: float(values.flat[position]) for key, values in table.items() if key != "histogram"}
 
     def __getitem__(self, name: str) -> dict[str, float]:
         if name not in self._places:
@@ -88,14 +89,19 @@ class Summary(Mapping[str, dict[str, float]]):
             each = max(next(fitting, 0), _FEWEST_ROWS_EACH)
         return each if each < max(sizes, default=0) else None
 
-    def _lines(self, most_rows: float, histograms: bool = True) -> Iterator[_Line]:
+    def _histograms(self, variable: Variable, first: int | None, count: int) -> list[str]:
+        """A route that computes its quantiles supplies these too, and so need make no draws."""
+        if not (count and self._source.shape[1]):
+            return [""] * count
+        if (codes := (table := self.tables(first)[variable]).get("histogram")) is None:
+            codes = histograms(variable, self._source.drawn_law(variable.name, count), table, count)
+        return list(map(sparkline, codes.flat[:count].tolist()))
+
+    def _lines(self, most_rows: float, drawn: bool = True) -> Iterator[_Line]:
         first = self.cut(most_rows)
         for variable in self._variables:
             shown = variable.size if first is None or variable.size <= first else first - 1
-            shapes = [""] * shown
-            if histograms and shown and self._source.shape[1]:
-                law = self._source.quick_law(variable.name, shown)
-                shapes = sparklines(variable, law, self.tables(first)[variable], shown)
+            shapes = self._histograms(variable, first, shown) if drawn else [""] * shown
             for position, shape in enumerate(shapes):
                 cells = _cells(self._row(variable, position, first)) | {"histogram": shape}
                 yield _Line(variable, variable.element_name(position), cells)
@@ -132,9 +138,9 @@ class Summary(Mapping[str, dict[str, float]]):
         )
         return "\n".join([title, *map(str.rstrip, table), *notes])
 
-    def cells(self, most_rows: int, histograms: bool = True) -> tuple[list[str], dict[Variable, list[list[str]]]]:
-        """The headings, and each variable's rows as rounded text."""
-        lines = list(self._lines(most_rows, histograms))
+    def cells(self, most_rows: int, drawn: bool = True) -> tuple[list[str], dict[Variable, list[list[str]]]]:
+        """The headings, and each variable's rows as rounded text. If ``drawn``, each ends in a histogram."""
+        lines = list(self._lines(most_rows, drawn))
         columns, rows = _columns(lines), dict[Variable, list[list[str]]]()
         for variable, name, cells in lines:
             rows.setdefault(variable, []).append([name, *(cells.get(column, "") for column in columns)])

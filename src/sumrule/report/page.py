@@ -80,7 +80,7 @@ def _verdict(posterior: Posterior, checked: Check | str) -> str:
 
 def _estimates(summary: Summary, first: int | None) -> Iterator[str]:
     """One table of single numbers and short vectors. Each long variable has its own, closed so as to load at once."""
-    headings, rows = summary.cells(_MOST_ROWS, histograms=False)
+    headings, rows = summary.cells(_MOST_ROWS, drawn=False)
     room, short = _MOST_TABLE_BYTES, list[list[str]]()
     long: dict[Variable, list[list[str]]] = {}
     for variable in sorted(rows, key=lambda variable: variable.size):  # The longest are the first to lose rows.

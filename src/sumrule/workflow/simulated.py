@@ -132,10 +132,10 @@ class SimulatedSource(Source):
             self._laws[name] = Predictive(site, self.blocks(site.value), limits, self.plan.supplied.get(name))
         return self._laws[name]
 
-    def quick_law(self, name: str, count: int) -> Law:
+    def drawn_law(self, name: str, count: int) -> Law:
         if name in self._outputs:
             return self._predictive(name).take(np.arange(count)).empirical()
-        return self.base.quick_law(name, count) if name in self.model.variables else super().quick_law(name, count)
+        return super().drawn_law(name, count)
 
     def tables(self, names: Sequence[str], first: int | None = None) -> list[dict[str, Array]]:
         return [self._table(name, first) for name in names]

@@ -158,8 +158,5 @@ class StoredSource(PointSource):
     def rule(self, variables: Set[Node]) -> Cubature | None:
         return rule_for(self.computed, variables) if self.computed else None
 
-    def quick_law(self, name: str, count: int) -> Law:
-        return super().law(name).take(np.arange(count))
-
     def expectation(self, node: Node, drawn: Estimate) -> Estimate:
         return self.computed.expectation(node, drawn) if self.computed else drawn
