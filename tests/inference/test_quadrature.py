@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from worked_models import LINE, MEASUREMENTS, TOSSES, coin_with_truncated_prior, equal_skill, line
 
 import sumrule as sr
-from sumrule.inference import batches
+from sumrule.inference import batches, nuts, planner
 
 
 def normal(x, loc, scale):
@@ -209,3 +209,24 @@ def test_numpy_and_machine_code_agree(monkeypatch):
     monkeypatch.setattr(batches, "_WORTH_THREADS", 0)
     assert in_numpy == approx(batches.BatchDensity(model, threads=3)(points)) and in_numpy[:8] == approx(expected)
     assert np.isinf(in_numpy).sum() == (points @ [0.1, 1] < 0).sum()
+
+
+def test_a_narrow_mode_beyond_a_valley_is_found():
+    post = fit(lambda m: np.logaddexp(normal(m, 0, 1), normal(m**3, 37.0**3, 100) + np.log(3 * m * m)))
+    assert post.prob(lambda m: m > 20).value == approx(0.5, abs=1e-6)
+
+
+def test_a_mode_that_no_search_finds_can_be_given_as_init():
+    code = """parameters { real a; real b; } model { target += log_sum_exp(normal_lpdf([a, b] | 0, 1),
+        (a - 31) ^ 2 + (b + 47) ^ 2 < 1e-4 ? normal_lpdf([a - 31, b + 47] | 0, 1e-3) : negative_infinity()); }"""
+    post = sr.infer(sr.from_stan(code=code), "quadrature", seed=1, init={"a": 31.001, "b": -47.0})
+    assert post["a"].mean() == approx(15.5, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sumrule.SumruleWarning")
+def test_chains_start_at_the_modes_when_quadrature_hands_over(monkeypatch):
+    monkeypatch.setattr(planner, "_AS_NUTS", 10)
+    starts, sample = [], nuts.sample
+    monkeypatch.setattr(nuts, "sample", lambda model, **given: starts.extend(given["init"]) or sample(model, **given))
+    fit(lambda x: np.logaddexp(normal(x, -40, 1), normal(x, 60, 1)), "auto")
+    assert sorted(float(start["x"]) for start in starts[:4]) == approx([-40, -40, 60, 60], abs=0.1)

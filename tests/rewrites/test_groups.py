@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import sumrule as sr
 from sumrule import rewrites
+from sumrule.inference import planner
 from sumrule.rewrites.groups import integrate_groups, rule
 
 GRID = np.linspace(-14, 14, 5601)
@@ -155,3 +156,17 @@ def test_nodes_that_prove_too_few_at_the_posterior_are_replaced(monkeypatch):
     post = sr.infer(spread_out(y), seed=1, progress=False)
     assert "fitted again" in post.explain() and post.method == "quadrature"
     assert post["spread"].mean() == approx(weights @ spreads, abs=1e-3)
+
+
+def test_a_rule_that_fails_twice_is_left_out(monkeypatch):
+    code = """data { array[100] int y; } parameters { real m; vector[100] z; }
+        model { m ~ normal(0, 1); z ~ normal(m, 1); y ~ binomial_logit(4, z); }"""
+    model, check = sr.from_stan(code=code, data={"y": np.arange(100) % 5}), planner.too_coarse
+    monkeypatch.setattr(
+        planner,
+        "too_coarse",
+        lambda problem, values: rule._guess(problem) if problem.removals else check(problem, values),
+    )
+    post = sr.infer(model, seed=1, progress=False)
+    assert post.method == "nuts" and "fitted again" in post.explain() and "101 dimensions" in post.explain()
+    assert post["m"].mean() == approx(0, abs=4 * post.summary()["m"]["mcse_mean"])

@@ -12,6 +12,7 @@ from sumrule.rewrites.folding import fold_rows
 from sumrule.rewrites.forward import draw_discrete_forward, draw_forward
 from sumrule.rewrites.gaussian import fold_affine, integrate_gaussian
 from sumrule.rewrites.problem import Problem, Removal
+from sumrule.rewrites.ranges import narrow_range
 from sumrule.rewrites.terms import Statement, Term
 
 __all__ = ["Problem", "Removal", "Rule", "Statement", "Term", "reduce"]
@@ -29,6 +30,7 @@ RULES: tuple[Rule, ...] = (
     conjugate_pair,
     sum_discrete,  # After the integrals, because it hides the distributions that they look for.
     fold_rows,
+    narrow_range,
 )
 # Those without which no method can serve, and which ``rewrite=False`` therefore keeps.
 ESSENTIAL: tuple[Rule, ...] = (draw_discrete_forward, sum_discrete)

@@ -13,6 +13,7 @@ from sumrule.inference.quadrature.modes import LogDensity, climb, weighty
 _STENCIL = np.arange(-3, 5)
 _LAGRANGE = np.linalg.inv(np.vander(_STENCIL - 0.5, increasing=True))
 _TRUSTED = 0.4  # The share of the lattice's depth in which what it leaves out does not matter.
+_TURNING = 5  # How many times its nodes a lattice may take to face another coordinate.
 _MOST_POINTS = 2 * 10**6
 
 
@@ -21,7 +22,8 @@ class Curve:
 
     @classmethod
     def of(cls, integral: Integral, coordinate: int) -> "Curve | None":
-        lattice, effort = integral.lattice, integral.effort._replace(most=_MOST_POINTS)
+        lattice = integral.lattice
+        effort = integral.effort._replace(most=_TURNING * len(lattice.keys) + _MOST_POINTS // 20)
         try:
             return cls(
                 integral, Lattice(integral.density, lattice.modes, effort, coordinate) if coordinate else lattice

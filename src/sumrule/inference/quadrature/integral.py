@@ -19,6 +19,7 @@ _BEST, _COMPARED = 96, 512
 _SCAN_OPERATIONS, _FEWEST_SCANNED, _MOST_SCANNED = 2 * 10**6, 96, 2048
 _RUGGED = 3  # With so many peaks in sight, there are probably more.
 _SEARCHES = 4
+_FARTHEST_HILL = 1e4  # In widths of the best mode.
 _PROPOSALS_A_DIMENSION = 256
 _MOST_MODES = 24
 _SURPRISE = 3.0  # Nats.
@@ -60,6 +61,8 @@ class Integral:
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
         modes = climb(self.density, np.vstack([_starts(points, heights), *hints]))
+        if len(beyond := self._beyond_valleys(modes[0])):
+            modes = distinct([*modes, *climb(self.density, beyond)])
         modes = weighty(self._combed(modes, rng) if len(modes) >= _RUGGED else modes)
         for _ in range(_SEARCHES):
             self._modes = modes
@@ -86,6 +89,18 @@ class Integral:
         """How many points to scan."""
         count = _SCAN_OPERATIONS * effort**2 // (self.batch.cost + 1)
         return min(max(count, _FEWEST_SCANNED * self.model.dim * effort), _MOST_SCANNED * effort)
+
+    def _beyond_valleys(self, mode: Mode) -> Array:
+        """Where the density rises again on the way out along a coordinate. It may be the foot of a narrow peak."""
+        dim, widths = self.model.dim, np.linalg.norm(mode.frame, axis=1)
+        count = self._affordable(1) // dim
+        rays = np.vstack([np.diag(widths), -np.diag(widths)])
+        points = mode.centre + np.geomspace(3, _FARTHEST_HILL, count)[:, None] * rays[:, None]
+        heights = self.density(points.reshape(-1, dim)).reshape(2 * dim, count)
+        is_known = np.isfinite(heights[:, 1:])
+        rises = is_known & (np.diff(heights) > 1 + 1e-6 * np.abs(heights[:, 1:]))
+        tops = np.where(rises, heights[:, 1:], -np.inf).argmax(axis=1) + 1
+        return np.asarray(points[np.arange(2 * dim), tops][rises.any(axis=1)])
 
     def _combed(self, modes: list[Mode], rng: "np.random.Generator") -> list[Mode]:
         """Search densely along each coordinate through the best mode, until that finds none better."""

@@ -37,9 +37,10 @@ def _evidence(update: Update, terms: Sequence[Term], posterior: Distribution) ->
     sites = listed(term.name for term in terms)
     if not all(statements):
         return f"the terms of {sites}"
-    count = sum(int(np.count_nonzero(term.weights)) for term in terms)
+    weights = np.concatenate([term.weights.ravel() for term in terms])
+    count = int(weights.sum() if (weights % 1 == 0).all() else np.count_nonzero(weights))  # Folded rows are weights.
     families = listed(statement.distribution.name for statement in statements if statement)
-    return f"{count:,} {families} value{'s' * (count != 1)} of {sites}"
+    return f"{count:,} {families} value{'s' * (count != 1)}{f' of {sites}' * (sites != 'target')}"
 
 
 def note(update: Update, terms: Sequence[Term], posterior: Distribution, given: Sequence[str]) -> str:

@@ -172,10 +172,8 @@ def _removed(problem: Problem, system: System, others: Sequence[Term], solution:
 def _note(problem: Problem, system: System, removal: Removal) -> str:
     read = frozenset[Node]().union(*(rows.term.density.free for rows in system.rows))
     given = listed([site.name for site in problem.unknowns if site.variable in read and site not in system.block])
-    names, them = (
-        listed([site.name for site in system.block]),
-        "it" if system.size == 1 else f"these {system.size:,} values",
-    )
+    names = listed([site.name for site in system.block])
+    them = names if system.size == 1 else f"these {system.size:,} values"
     quadratic = f"{names}: {f'given {given}, ' if given else ''}the log density is quadratic in {them}"
     if given:
         return (

@@ -161,7 +161,7 @@ def _integrated(problem: Problem, groups: Groups, terms: Sequence[Term], trial: 
     check = (lambda: groups.discrepancy(prior, grid, count)) if others else None
     removal = Removal({site.variable: groups.limits.constrain(free, shape)[0]}, marginals, False, tolerance, check)
     integrals = Term(grid.log_integrals(groups.integrand, count), groups.copies, site.name, site.span)
-    merged = f", which are of {kinds:,} kinds," if kinds < site.value.size else ""
+    merged = f", which are of {kinds:,} kind{'s' * (kinds > 1)}," if kinds < site.value.size else ""
     note = (
         f"{site.name}: its {site.value.size:,} elements{merged} are independent{' given the rest' * bool(others)}, "
         f"and each is integrated out by quadrature on {count} nodes."
