@@ -83,7 +83,7 @@ def climb(
 def highest(model: Model, density: Density, init: Init, rng: "np.random.Generator", advice: str) -> Peak:
     """The best of a few climbs, which is refused unless it is a true peak."""
     count = len(init) if isinstance(init, Sequence) else 1 if init else _STARTS
-    starts = np.array(starting_points(model, init, [rng] * count, Coordinates(density)))
+    starts = np.array(starting_points(model, init, [rng] * count, Coordinates(density), candidates=1))
     peaks = climb(density, starts, _MOST_EVALUATIONS, 1e-13)
     for peak in peaks:
         nudges = _NUDGE * (1e-3 + np.abs(peak.position)) * rng.standard_normal((4, model.dim))

@@ -19,16 +19,25 @@ _RADII = [2.0] * 100 + [0.5, 0.1, 5.0, 10.0, 20.0] * 40 + [0.0]
 
 
 def starting_points(
-    model: Model, init: Init, rngs: Sequence["np.random.Generator"], coordinates: Coordinates | None = None
+    model: Model,
+    init: Init,
+    rngs: Sequence["np.random.Generator"],
+    coordinates: Coordinates | None = None,
+    candidates: int = _CANDIDATES,
 ) -> list[Floats]:
-    """One point a chain, with a finite density and gradient. Unknowns that ``init`` does not name are drawn."""
+    """One point a chain, with a finite density and gradient. Unknowns that ``init`` does not name are drawn.
+
+    Each point is the best of so many ``candidates``.
+    """
     given = list(init) if isinstance(init, Sequence) else [init or {}] * len(rngs)
     if len(given) != len(rngs) or not all(isinstance(values, Mapping) for values in given):
         raise InferenceError(f"init must map names to values, or be a list of {len(rngs)} such mappings, one a chain.")
     points: list[Floats] = []
     coordinates = coordinates or Coordinates(model.density)
     for values, rng in zip(given, rngs, strict=True):
-        points.append(_best_start(model, coordinates, values, rng, points[0] if points and not values else None))
+        points.append(
+            _best_start(model, coordinates, values, rng, points[0] if points and not values else None, candidates)
+        )
     return points
 
 
@@ -41,7 +50,12 @@ def _with_init(model: Model, values: Mapping[str, Any], others: Floats) -> Float
 
 
 def _best_start(
-    model: Model, coordinates: Coordinates, values: Mapping[str, Any], rng: "np.random.Generator", spare: Floats | None
+    model: Model,
+    coordinates: Coordinates,
+    values: Mapping[str, Any],
+    rng: "np.random.Generator",
+    spare: Floats | None,
+    candidates: int,
 ) -> Floats:
     finite, tried = [], []
     for radius in _RADII:
@@ -51,7 +65,7 @@ def _best_start(
         height, gradient = coordinates.density(point)
         if np.isfinite(height) and np.isfinite(gradient).all():
             finite.append((height, point))
-        if len(finite) == _CANDIDATES or values.keys() >= model.coordinates.keys():
+        if len(finite) == candidates or values.keys() >= model.coordinates.keys():
             break
     if finite:
         return max(finite, key=lambda pair: pair[0])[1]
