@@ -213,7 +213,7 @@ def _kept(reader: Reader) -> Kept:
     settings = SamplerSettings(**_decoded(reader, index["settings"], SamplerSettings))
     request = _decoded(reader, index.get("request", {}))
     run = index["seed"], index["partial"], _decoded(reader, index["stats"]), settings, request
-    return Kept(
+    kept = Kept(
         index["method"],
         index["explanation"],
         (chains, length),
@@ -224,6 +224,8 @@ def _kept(reader: Reader) -> Kept:
         tables,
         evidence,
     )
+    kept.verify()
+    return kept
 
 
 def _bound(reader: Reader, given: Any) -> Model:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler.graph import Array, Node
-from sumrule.diagnostics import Diagnostics
+from sumrule.diagnostics import Convergence, Diagnostics, Moments
 from sumrule.errors import InferenceError, ModelError, SumruleError, did_you_mean
 from sumrule.files import SamplerSettings
 from sumrule.models import Model
@@ -66,6 +66,39 @@ class Kept:
     # Statistics that were computed rather than drawn, by variable and by how many of its first elements they cover.
     tables: Mapping[tuple[str, int | None], Table] = field(default_factory=dict)
     evidence: Estimate | SumruleError = field(default_factory=lambda: InferenceError("Only a fit has an evidence."))
+
+    def verify(self) -> None:
+        """Raise a ValueError unless the parts agree. What came from a file would otherwise fail later, in use."""
+        if not isinstance(self.problems, list):
+            raise ValueError("the problems are not a list")
+        _require_kind(str, self.method, self.account, *self.problems, *self.draws)
+        _require_kind(int, *self.shape, self.seed, *(variable.origin for variable in self.variables))
+        if isinstance(self.evidence, Estimate):
+            _require_kind(float | int, self.evidence.value, self.evidence.error)
+        else:
+            _require_kind(str, self.evidence.message, self.evidence.hint or "")
+        sizes = {variable.name: variable.size for variable in self.variables}
+        for variable in self.variables:
+            if any(names and len(names) != n for names, n in zip(variable.levels, variable.shape, strict=True)):
+                raise ValueError(f"the labels of {variable.name} do not fit its shape")
+            _require_kind(str, *(name for names in variable.labels for name in names or ()))
+            lower, upper = (np.broadcast_to(limit, variable.shape) for limit in variable.limits)
+            if {lower.dtype.kind, upper.dtype.kind} - set("iuf"):
+                raise ValueError(f"the limits of {variable.name} are not numbers")
+            if variable.states and not np.isin(self.draws[variable.name], range(len(variable.states))).all():
+                raise ValueError(f"the draws of {variable.name} are not among its states")
+        for (name, first), table in self.tables.items():
+            least = sizes[name] if first is None else min(first, sizes[name])
+            if {*Moments._fields, *Convergence._fields} - table.keys() or not all(
+                x.dtype.kind == "f" and x.ndim == 1 and least <= x.size <= sizes[name] for x in table.values()
+            ):
+                raise ValueError(f"the statistics of {name} are incomplete")
+
+
+def _require_kind(kind: Any, *values: Any) -> None:
+    for value in values:
+        if not isinstance(value, kind):
+            raise ValueError(f"{value!r} is of the wrong type")
 
 
 class StoredSource(PointSource):
