@@ -158,7 +158,7 @@ CASES = [
     ),
     Case(
         d.ExpModNormal,
-        [(0.5, 2.0, 0.7), (0.0, 1.0, 1000.0), (1.0, 0.1, 0.05)],
+        [(0.5, 2.0, 0.7), (0.0, 1.0, 1000.0), (1.0, 0.1, 0.05), (0.0, 1.0, 1e-9)],
         lambda m, s, r: stats.exponnorm(1 / (r * s), m, s),
         lambda x, m, s, r: r * delayed(x, m, s, r),
         exp_mod_tail,

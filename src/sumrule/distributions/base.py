@@ -256,8 +256,10 @@ class Distribution:
         return graph.macro(graph.Macro(self.name, self._written_out, ranks, self), operands, shape)
 
     def _written_out(self, operands: Sequence[Node]) -> Node:
-        x, family = operands[0], self.on(operands[1:])
-        return graph.as_node(where(family.support.holds(x), graph.as_node(family._log_density(x)), -math.inf))
+        return graph.as_node(self.on(operands[1:])._log_density_anywhere(operands[0]))
+
+    def _log_density_anywhere(self, x: Node) -> Any:
+        return where(self.support.holds(x), graph.as_node(self._log_density(x)), -math.inf)
 
     def log_cdf(self, x: Any) -> Node:
         """log P(X <= x)."""

@@ -19,6 +19,11 @@ def times_log(weight: Any, logarithm: Any) -> Any:
     return where(vanishes, 0.0, weight * logarithm)
 
 
+def log_weight(weight: Any) -> Any:
+    """The log of a mixture's weight. One of exactly 0, as underflow leaves it, passes back 0 rather than NaN."""
+    return where(ops.equal(weight, 0.0), -math.inf, log(weight))
+
+
 def is_moderate(*shapes: Any) -> bool:
     """Are these known to be small enough for a density's textbook formula?"""
     return all(graph.bounds(graph.as_node(shape))[1] <= _MODERATE for shape in shapes)

@@ -6,7 +6,7 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import EXPONENTIAL, NORMAL
-from sumrule.compiler.math.elementary import hypot, log, log1mexp, log1p, logaddexp
+from sumrule.compiler.math.elementary import exp, hypot, log, log1mexp, log1p, logaddexp
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.lanes import LOG_2, polynomial
 from sumrule.compiler.math.normal import log_ndtr
@@ -17,6 +17,7 @@ from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import NEGLIGIBLE, from_smaller, log_integral, refined
 
 _MILLS_SERIES = [(-1) ** n * math.prod(range(1, 2 * n, 2)) for n in range(1, 13)]
+_SHORT_STEP = 1e-4
 
 
 def _log_mills(t: Any) -> Any:
@@ -24,6 +25,13 @@ def _log_mills(t: Any) -> Any:
     small = 1.0 / (t * t)
     far = log1p(small * polynomial(small, _MILLS_SERIES)) - log(t)
     return where(t > 15.0, far, log_ndtr(-t) + 0.5 * (t * t) + HALF_LOG_TWO_PI)
+
+
+def _mills_fall(t: Any) -> Any:
+    """Minus the derivative of ``_log_mills``."""
+    small = 1.0 / (t * t)
+    excess = small * polynomial(small, _MILLS_SERIES)
+    return where(t > 15.0, -t * excess / (1.0 + excess), exp(-_log_mills(t)) - t)
 
 
 class ExpModNormal(LocationScale):
@@ -55,6 +63,8 @@ class ExpModNormal(LocationScale):
     def _subtracted(self, z: Node) -> Any:
         k = self.rate * self.scale
         share = where(z < 0.0, _log_mills(k - z) - _log_mills(-z), self._log_delayed(z) - log_ndtr(z))
+        # Over a short step the two logs cancel, and the step times the slope at its middle is more accurate.
+        share = where(k < _SHORT_STEP, -k * _mills_fall(0.5 * k - z), share)
         return log_ndtr(z) + where(z < -1e8, log(k / (k - z)), log1mexp(share))
 
     def _z_moments(self) -> tuple[Any, Any]:

@@ -8,13 +8,14 @@ from typing import Any, Self
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node, Shape
 from sumrule.compiler.graph.payloads import UNIFORM
-from sumrule.compiler.math.elementary import log, logaddexp
+from sumrule.compiler.math.elementary import logaddexp
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Constraint, Integers, Interval, real, simplex
 from sumrule.distributions.derived.base import Derived, as_distribution, larger, over_last_axis, smaller
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import refined, tails
+from sumrule.distributions.terms import log_weight
 from sumrule.errors import ModelError
 
 
@@ -91,7 +92,7 @@ class Mixture(Derived):
         return [weights[..., k] for k in range(len(self.components))] if self.listed else [weights]
 
     def _log_average(self, logs: Sequence[Any]) -> Any:
-        terms = [weight + term for weight, term in zip(self._split(log(self.weights)), logs, strict=True)]
+        terms = [weight + term for weight, term in zip(self._split(log_weight(self.weights)), logs, strict=True)]
         return functools.reduce(logaddexp, terms) if self.listed else graph.logsumexp(terms[0], -1)
 
     def _average(self, values: Sequence[Any]) -> Any:
@@ -104,14 +105,14 @@ class Mixture(Derived):
         atoms = [component.is_atom(self._against(x)) for component in self.components]
         return self._log_average([where(atom, 0.0, -math.inf) for atom in atoms]) > -math.inf
 
-    def log_density(self, x: Any) -> Node:
+    def _log_density_anywhere(self, x: Node) -> Any:
         node = self._against(x)
         terms = [component.log_density(node) for component in self.components]
         if self.has_atoms and not self.discrete:
-            atom = self._against(self.is_atom(graph.as_node(x)))
+            atom = self._against(self.is_atom(x))
             pairs = zip(self.components, terms, strict=True)
             terms = [where(atom & ~component.is_atom(node), -math.inf, term) for component, term in pairs]
-        return graph.as_node(self._log_average(terms))
+        return self._log_average(terms)
 
     def _tails(self, x: Node, strict: bool) -> tuple[Any, Any]:
         sides = zip(*(tails(component, self._against(x), strict) for component in self.components), strict=True)

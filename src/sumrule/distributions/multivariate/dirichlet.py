@@ -7,9 +7,9 @@ from sumrule.compiler.graph import Dim, Node
 from sumrule.compiler.math.elementary import log
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.distributions.constraints import positive, simplex
-from sumrule.distributions.multivariate.base import Multivariate
+from sumrule.distributions.multivariate.base import Multivariate, per_event
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import log_gamma_draw, times_log
+from sumrule.distributions.terms import is_moderate, log_gamma_density, log_gamma_draw, log_gamma_peak, times_log
 
 
 class Dirichlet(Multivariate):
@@ -24,9 +24,12 @@ class Dirichlet(Multivariate):
         return self.alpha.shape[-1]
 
     def _log_density(self, x: Node) -> Any:
-        alpha = self.alpha
-        constant = lgamma(graph.total(alpha, -1)) - graph.total(lgamma(alpha), -1)
-        return graph.total(times_log(alpha - 1.0, log(x)), -1) + constant
+        alpha, total = self.alpha, graph.total(self.alpha, -1)
+        if is_moderate(alpha):
+            constant = lgamma(total) - graph.total(lgamma(alpha), -1)
+            return graph.total(times_log(alpha - 1.0, log(x)), -1) + constant
+        # Gamma values of rate sum(alpha), given that their sum is 1.
+        return graph.total(log_gamma_density(x, alpha, per_event(total, 1) / alpha), -1) - log_gamma_peak(total)
 
     def _random(self, stream: Node) -> Any:
         return graph.softmax(log_gamma_draw(stream, self.alpha))

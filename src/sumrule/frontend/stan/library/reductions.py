@@ -1,12 +1,14 @@
 """Sums, extremes, moments, norms and order statistics."""
 
+import math
 from typing import Any
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import log, logaddexp
+from sumrule.compiler.math.elementary import logaddexp
 from sumrule.compiler.ops import FLOAT, INT, Formula, where
 from sumrule.distributions.constraints import unit_interval
+from sumrule.distributions.terms import log_weight
 from sumrule.frontend.stan.library.checks import filled, joined, matched, position
 from sumrule.frontend.stan.library.registry import Call, builtin
 from sumrule.frontend.stan.library.scalars import log1m
@@ -64,9 +66,10 @@ def _log_sum_exp(call: Call, x: Node, other: Node | None = None) -> Any:
 def _log_mix(call: Call, theta: Node, *densities: Node) -> Any:
     theta = unit_interval.require(theta, call.name, "theta", origin=1)
     if len(densities) == 2:
-        return logaddexp(log(theta) + densities[0], log1m(theta) + densities[1])
+        rest = log1m(theta)
+        return logaddexp(log_weight(theta) + densities[0], where(rest > -math.inf, rest, -math.inf) + densities[1])
     theta, rows = joined(call, theta, 0, densities[0], -1)
-    return graph.total(graph.logsumexp(log(theta) + rows, -1))
+    return graph.total(graph.logsumexp(log_weight(theta) + rows, -1))
 
 
 @builtin("rank")

@@ -50,6 +50,15 @@ def _lmultiply(a: Node, b: Node) -> Any:
     return where(ops.equal(a, 0.0) & ops.equal(b, 0.0), 0.0, a * log(b))
 
 
+def _log_rising(x: Any, n: Any) -> Any:
+    return where(abs(n) < beta.SLIGHT, beta.log_rising_slightly(x, n), beta.log_rising(x, n))
+
+
+def _log_falling(x: Node, n: Node) -> Any:
+    is_positive = (x > -1.0) & (x - n > -1.0)
+    return where(is_positive, -_log_rising(x + 1.0, -n), lgamma(x + 1.0) - lgamma(x - n + 1.0))
+
+
 def _lmgamma(k: Node, x: Node) -> Any:
     """Written for the largest dimension, with the terms beyond each element's own left out."""
     steps = graph.iota(ops.maximum(graph.largest(graph.cast(k, INT)), 0))
@@ -84,7 +93,7 @@ _FORMULAS: dict[str, Formula] = {
     "log_inv_logit": log_expit,
     "log1m_inv_logit": lambda x: log_expit(-x),
     "log_inv_logit_diff": lambda a, b: log_expit(a) + log_expit(-b) + log1mexp(b - a),
-    "inv_cloglog": lambda x: -fn.expm1(-exp(x)),
+    "inv_cloglog": lambda x: where(x > 7.0, 1.0, -fn.expm1(-exp(x))),
     "binary_log_loss": lambda y, p: -where(ops.equal(y, 0.0), log1p(-p), log(p)),
     "erf": normal.erf,
     "erfc": normal.erfc,
@@ -103,8 +112,8 @@ _FORMULAS: dict[str, Formula] = {
     "beta": lambda a, b: exp(beta.lbeta(a, b)),
     "lbeta": beta.lbeta,
     "lchoose": beta.lchoose,
-    "log_rising_factorial": beta.log_rising,
-    "log_falling_factorial": lambda x, n: lgamma(x + 1.0) - lgamma(x - n + 1.0),
+    "log_rising_factorial": _log_rising,
+    "log_falling_factorial": _log_falling,
     "gamma_p": lambda a, x: exp(incomplete.log_gammainc(a, x)),
     "gamma_q": lambda a, x: exp(incomplete.log_gammaincc(a, x)),
     "inc_beta": lambda a, b, x: exp(incomplete.log_betainc(a, b, x, 1.0 - x)),
