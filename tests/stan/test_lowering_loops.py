@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from stan.lowering_cases import CASES, is_lifted, lowered
-from stan.random_programs import FUNCTIONS, random_body
+from stan.random_programs import assert_paths_agree, random_body, wider_body
 
 POINTS = np.random.default_rng(1).uniform(-1, 1, (2, 14))
 POINTS[:, 0] = 0.7, -0.4
@@ -26,5 +26,9 @@ def test_lifting_keeps_the_density(name):
 
 @pytest.mark.parametrize("seed", [seed for seed in range(40) if len(random_body(seed)) < 450])
 def test_random_nests(seed):
-    lifted, general = (lowered(random_body(seed), FUNCTIONS, lifts).log_density(POINTS[0]) for lifts in (True, False))
-    assert_allclose(np.hstack(lifted), np.hstack(general), rtol=1e-9, atol=1e-11)
+    assert_paths_agree(random_body(seed))
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(60) if len(wider_body(seed)) < 520])
+def test_random_programs(seed):
+    assert_paths_agree(wider_body(seed))
