@@ -1,5 +1,7 @@
 """Bayesian inference, compiled."""
 
+__version__ = "0.1.0"
+
 import importlib
 import typing
 

@@ -33,6 +33,14 @@ def infer(
 
     NUTS takes the options ``init``, ``warmup``, ``target_accept``, ``max_depth``, ``keep_warmup`` and ``threads``.
     ``rewrite=False`` integrates out nothing but discrete unknowns.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> post = sr.infer(coin([1, 1, 0, 1]), seed=1)
+    >>> post.method, round(post["theta"].mean(), 4)
+    ('exact', 0.6667)
     """
     _check_model(model)
     check_method(method)
@@ -54,7 +62,15 @@ def infer(
 def prior(
     model: Model, chains: int = 4, draws: int = 1000, seed: int | None = None, progress: bool = True
 ) -> Posterior:
-    """The model without its observations: the prior of the unknowns, and the prior predictive of the outcomes."""
+    """The model without its observations: the prior of the unknowns, and the prior predictive of the outcomes.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> round(sr.prior(coin([1, 1, 0, 1]), seed=1)["theta"].mean(), 1)
+    0.5
+    """
     from sumrule.workflow import prior
 
     _check_model(model, "prior")
@@ -72,6 +88,13 @@ def optimize(model: Model, jacobian: bool = False, init: Init = None, seed: int 
     """The mode, by name, with what follows from it. Discrete unknowns are summed out.
 
     With ``jacobian`` it is the mode on the unconstrained scale. Without ``init`` it is the best of four climbs.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> round(float(sr.optimize(coin([1, 1, 0, 1]))["theta"]), 3)
+    0.75
     """
     _check_model(model, "optimize")
     jacobian, (rng,) = _checked("jacobian", jacobian), streams(_checked("seed", seed) or 0, 1)

@@ -26,7 +26,14 @@ class Span(NamedTuple):
 
 
 class SumruleError(Exception):
-    """Base of every error that sumrule raises on purpose."""
+    """Base of every error that sumrule raises on purpose.
+
+    >>> try:
+    ...     sr.Normal(0, -1).mean()
+    ... except sr.SumruleError as error:
+    ...     print(type(error).__name__)
+    ModelError
+    """
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -39,19 +46,53 @@ class SumruleError(Exception):
 
 
 class ModelError(SumruleError):
-    """The model's code is at fault."""
+    """The model's code is at fault.
+
+    >>> try:
+    ...     sr.from_stan(code="model { mu ~ normal(0, 1); }")
+    ... except sr.ModelError as error:
+    ...     print(type(error).__name__)
+    ModelError
+    """
 
 
 class DataError(SumruleError):
-    """The values given to the model are at fault."""
+    """The values given to the model are at fault.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> try:
+    ...     coin([1, 0, 2])
+    ... except sr.DataError as error:
+    ...     print(type(error).__name__)
+    DataError
+    """
 
 
 class InferenceError(SumruleError):
-    """A method cannot serve this model."""
+    """A method cannot serve this model.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> try:
+    ...     sr.infer(coin([1, 0]), method="guess")
+    ... except sr.InferenceError as error:
+    ...     print(type(error).__name__)
+    InferenceError
+    """
 
 
 class SumruleWarning(UserWarning):
-    """A result was produced, but should not be trusted as it stands."""
+    """A result was produced, but should not be trusted as it stands.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", sr.SumruleWarning)  # Failed diagnostics raise in this block.
+    """
 
 
 def element(name: str, index: Sequence[object], origin: int = 0) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sumrule import __version__
 from sumrule.api import METHODS, check_method, infer
 from sumrule.cli.loading import DataFile, load_fit, load_model
 from sumrule.cli.reporting import reported
@@ -34,9 +35,7 @@ IncludePaths = Annotated[
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"sumrule {version('sumrule')}")
+        print(f"sumrule {__version__}")
         raise typer.Exit
 
 

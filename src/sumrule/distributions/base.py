@@ -48,7 +48,12 @@ STAN_FAMILIES: dict[str, StanFamily] = {}
 
 
 class Distribution:
-    """A batch of distributions of one family. All its nodes are in ``parameters``; derive others when needed."""
+    """A batch of distributions of one family. All its nodes are in ``parameters``; derive others when needed.
+
+    >>> prior = sr.Normal(10, 2)
+    >>> prior.mean(), prior.sd(), prior.cdf(10), prior.draw(3, seed=1).shape
+    (10.0, 2.0, 0.5, (3,))
+    """
 
     stan: ClassVar[str | None] = None
     declared: ClassVar[dict[str, Parameter]] = {}

@@ -29,7 +29,14 @@ def rounded(value: float, error: float) -> str:
 
 @dataclass(frozen=True)
 class Estimate:
-    """``error`` is one standard error of ``value``. Both are floats, or arrays of one shape."""
+    """``error`` is one standard error of ``value``. Both are floats, or arrays of one shape.
+
+    >>> estimate = sr.Estimate(3.14159, 0.02)
+    >>> estimate
+    3.14 +/- 0.02
+    >>> float(estimate), estimate.error
+    (3.14159, 0.02)
+    """
 
     value: Any
     error: Any

@@ -17,7 +17,20 @@ if TYPE_CHECKING:
 
 
 class Marginal:
-    """The distribution of each element on its own. Results are numbers for one element, and otherwise arrays."""
+    """The distribution of each element on its own. Results are numbers for one element, and otherwise arrays.
+
+    The examples of the methods go on from this one.
+
+    >>> @sr.model
+    ... def survey(town, yes):
+    ...     town = sr.factor("town", town)
+    ...     share = sr.sample("share", sr.Beta(1, 1), over=town)
+    ...     sr.sample("yes", sr.Binomial(8, share[town]), observed=yes)
+    >>> post = sr.infer(survey(["Ayr", "Bath"], [2, 6]), seed=1)
+    >>> share = post["share"]
+    >>> share[0]
+    <Marginal share[Ayr]: mean 0.3, sd 0.138>
+    """
 
     def __init__(self, variable: Variable, law: Law, cells: Array | None = None, levels: Labels | None = None) -> None:
         self._variable, self._law = variable, law
@@ -26,10 +39,20 @@ class Marginal:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one draw.
+
+        >>> share.shape
+        (2,)
+        """
         return self._cells.shape
 
     @property
     def name(self) -> str:
+        """The variable's name, or for one element that element's.
+
+        >>> share.name, share[1].name
+        ('share', 'share[Bath]')
+        """
         return self._variable.name if self.shape else self._variable.element_name(int(self._cells))
 
     def __repr__(self) -> str:
@@ -50,34 +73,71 @@ class Marginal:
         return result if result.ndim else result.item()
 
     def mean(self) -> Any:
+        """The mean of each element.
+
+        >>> share.mean().round(2).tolist()
+        [0.3, 0.7]
+        """
         return self._shaped(self._law.mean())
 
     def sd(self) -> Any:
+        """The standard deviation of each element.
+
+        >>> share.sd().round(3).tolist()
+        [0.138, 0.138]
+        """
         return self._shaped(self._law.sd())
 
     def mode(self) -> Any:
-        """The peak of the density, or the most probable value."""
+        """The peak of the density, or the most probable value.
+
+        >>> share.mode().round(2).tolist()
+        [0.25, 0.75]
+        """
         return self._shaped(self._law.mode())
 
     def quantile(self, p: ArrayLike) -> Any:
-        """As in NumPy, the axes of ``p`` come before the variable's."""
+        """As in NumPy, the axes of ``p`` come before the variable's.
+
+        >>> share.quantile([0.1, 0.9]).round(2).tolist()
+        [[0.13, 0.51], [0.49, 0.87]]
+        """
         return self._shaped(self._law.quantile(_probability("p", p)))
 
     def interval(self, mass: float = 0.9) -> tuple[Any, Any]:
-        """The ends of the central interval, which leaves equal tails."""
+        """The ends of the central interval, which leaves equal tails.
+
+        >>> np.round(share["Ayr"].interval(0.9), 2).tolist()
+        [0.1, 0.55]
+        """
         tail = (1 - _probability("mass", mass)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
     def pdf(self, x: Any) -> Any:
-        """The density, or the mass of a count or a state. ``x`` is broadcast against the variable."""
+        """The density, or the mass of a count or a state. ``x`` is broadcast against the variable.
+
+        >>> round(share["Ayr"].pdf(0.25), 2)
+        2.8
+        """
         return self._at(self._law.pdf, x)
 
     def cdf(self, x: Any) -> Any:
-        """The probability of at most ``x``, which is broadcast against the variable."""
+        """The probability of at most ``x``, which is broadcast against the variable.
+
+        >>> share.cdf(0.5).round(2).tolist()
+        [0.91, 0.09]
+        """
         return self._at(self._law.cdf, x)
 
     def probabilities(self) -> dict[Any, Any]:
-        """The probability of each state, or of each value that a count takes."""
+        """The probability of each state, or of each value that a count takes.
+
+        >>> @sr.model
+        ... def weather():
+        ...     sr.sample("sky", sr.Categorical([0.75, 0.25], states=["dry", "rain"]))
+        >>> round(sr.infer(weather())["sky"].probabilities()["rain"], 2)
+        0.25
+        """
         states, outcomes = self._variable.states, self._law.outcomes()
         if outcomes is None:
             raise DataError(f"{self.name} is continuous, so it has no states.", hint="Use .pdf(x) or .cdf(x).")
@@ -108,7 +168,11 @@ class Marginal:
         return result if result.ndim else result.item()
 
     def sel(self, *labels: object) -> "Marginal":
-        """The part at one level of a factor; with several labels, at one level of each labelled axis in turn."""
+        """The part at one level of a factor; with several labels, at one level of each labelled axis in turn.
+
+        >>> share.sel("Bath")
+        <Marginal share[Bath]: mean 0.7, sd 0.138>
+        """
         if not labels:
             return self
         axis = next((axis for axis, names in enumerate(self.levels) if names is not None), None)

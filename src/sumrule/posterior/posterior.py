@@ -41,48 +41,96 @@ _STAN_COLUMNS = {
 
 
 class Posterior:
-    """The joint distribution of a model's unknowns, and of what follows from them, given its data."""
+    """The joint distribution of a model's unknowns, and of what follows from them, given its data.
+
+    The examples of the methods go on from this one.
+
+    >>> @sr.model
+    ... def line(x, y=None):
+    ...     slope = sr.sample("slope", sr.Normal(0, 1))
+    ...     sr.sample("y", sr.Normal(slope * x, 1), observed=y)
+    >>> post = sr.infer(line(x=[1, 2, 2], y=[1.0, 2.0, 2.5]), seed=1)
+    >>> post["slope"]
+    <Marginal slope: mean 1, sd 0.316>
+    """
 
     def __init__(self, source: Source) -> None:
         self._source = source
 
     @property
     def model(self) -> Model:
+        """The model that was fitted, with its data.
+
+        >>> post.model
+        <Model line; unknown: slope; observed: y[3]>
+        """
         return self._source.model
 
     @property
     def method(self) -> str:
-        """The route that was taken."""
+        """The route that was taken.
+
+        >>> post.method
+        'exact'
+        """
         return self._source.method
 
     @property
     def names(self) -> list[str]:
-        """The variables, in the order written."""
+        """The variables, in the order written.
+
+        >>> post.names
+        ['slope']
+        """
         return list(self._source.names)
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """One verdict on the unknowns: ``.ok``, and the ``.problems`` if not."""
+        """One verdict on the unknowns: ``.ok``, and the ``.problems`` if not.
+
+        >>> post.diagnostics.ok
+        True
+        """
         return self._source.diagnostics
 
     @property
     def partial(self) -> bool:
-        """Whether Ctrl-C cut the run short."""
+        """Whether Ctrl-C cut the run short.
+
+        >>> post.partial
+        False
+        """
         return self._source.partial
 
     @property
     def stats(self) -> Mapping[str, Array]:
-        """What the sampler recorded at each draw, as (chain, draw) arrays."""
+        """What the sampler recorded at each draw, as (chain, draw) arrays.
+
+        >>> sr.infer(post.model, method="nuts", rewrite=False, seed=1).stats["divergent"].shape
+        (4, 1000)
+        """
         return self._source.stats
 
     @property
     def warmup(self) -> "Posterior":
-        """The ``draws`` and ``stats`` of warm-up, which are not from the posterior."""
+        """The ``draws`` and ``stats`` of warm-up, which are not from the posterior.
+
+        >>> kept = sr.infer(post.model, method="nuts", rewrite=False, seed=1, warmup=300, keep_warmup=True)
+        >>> kept.warmup.draws("slope").shape
+        (4, 300)
+        """
         if self._source.warmup is None:
             raise InferenceError("The draws of warm-up were not kept.", hint="Pass keep_warmup=True to sr.infer.")
         return Posterior(self._source.warmup)
 
     def explain(self) -> str:
+        """In words: the route that was taken, and what was integrated out.
+
+        >>> print(post.explain())
+        Exact, with 4,000 independent draws, seed 1.
+        slope: the log density is quadratic in it, so its posterior is Normal(1, 0.316228).
+        That leaves 0 dimensions.
+        """
         return self._source.explain()
 
     def __contains__(self, name: object) -> bool:
@@ -105,15 +153,27 @@ class Posterior:
         raise ModelError(f"{whole} has no element {name}.", hint=did_you_mean(name, elements))
 
     def draws(self, name: str) -> Array:
-        """An array of shape (chain, draw, ...)."""
+        """An array of shape (chain, draw, ...).
+
+        >>> post.draws("slope").shape
+        (4, 1000)
+        """
         return self._source.draws([name])[0].copy()
 
     def expect(self, function: Function) -> Estimate:
-        """The mean of a function of one draw, whose parameter names pick variables: ``lambda a, b: a - b``."""
+        """The mean of a function of one draw, whose parameter names pick variables: ``lambda a, b: a - b``.
+
+        >>> round(post.expect(lambda slope: slope**2).value, 1)
+        1.1
+        """
         return self._estimate(apply(function, self._source))
 
     def prob(self, event: Function) -> Estimate:
-        """The probability of a condition on one draw: ``lambda mu: mu > 9``."""
+        """The probability of a condition on one draw: ``lambda mu: mu > 9``.
+
+        >>> round(post.prob(lambda slope: slope > 1).value, 1)
+        0.5
+        """
         applied = apply(event, self._source)
         holds = applied.draws
         if (neither := holds[(holds != 0) & (holds != 1)]).size:
@@ -136,38 +196,62 @@ class Posterior:
         return best if found.mean.ndim else Estimate(float(best.value), float(best.error))
 
     def log_evidence(self) -> Estimate:
-        """The log probability of the data, with every constant. It is refused unless each prior is proper."""
+        """The log probability of the data, with every constant. It is refused unless each prior is proper.
+
+        >>> round(post.log_evidence().value, 3)
+        -4.533
+        """
         evidence = self._source.log_evidence()
         if not self.diagnostics.ok:
             warnings.warn(f"The evidence rests on the draws. {self.diagnostics}", SumruleWarning, stacklevel=2)
         return evidence
 
     def predict(self, /, *, seed: int | None = None, **inputs: Any) -> "Posterior":
-        """This posterior with the outcomes at new inputs, or with none the fitted outcomes drawn again."""
+        """This posterior with the outcomes at new inputs, or with none the fitted outcomes drawn again.
+
+        >>> round(post.predict(x=5, seed=1)["y"].mean(), 1)
+        5.0
+        """
         from sumrule.workflow.prediction import predict
 
         return Posterior(predict(self._source, inputs, seed))
 
     def forecast(self, /, *, seed: int | None = None, **rows: Any) -> "Posterior":
-        """As ``predict``, for rows that follow the fitted ones: a series continues from each draw's last state."""
+        """As ``predict``, for rows that follow the fitted ones: a series continues from each draw's last state.
+
+        >>> post.forecast(x=[3, 4], seed=1)["y"].mean().round(1).tolist()
+        [3.0, 4.0]
+        """
         from sumrule.workflow.prediction import predict
 
         return Posterior(predict(self._source, rows, seed, continues=True))
 
     def do(self, /, *, seed: int | None = None, **values: Any) -> "Posterior":
-        """What if these variables had these values? All downstream is drawn afresh, and the rest stays as fitted."""
+        """What if these variables had these values? All downstream is drawn afresh, and the rest stays as fitted.
+
+        >>> post.do(slope=3, seed=1)["y"].mean().round(2).tolist()
+        [3.0, 6.0, 6.0]
+        """
         from sumrule.workflow.intervention import do
 
         return Posterior(do(self._source, values, seed))
 
     def update(self, /, *, seed: int | None = None, **rows: Any) -> "Posterior":
-        """The fit to the old rows and these together. Each argument that is given is appended along its first axis."""
+        """The fit to the old rows and these together. Each argument that is given is appended along its first axis.
+
+        >>> round(post.update(x=[1], y=[3.2])["slope"].mean(), 2)
+        1.2
+        """
         from sumrule.workflow.updating import update
 
         return update(self, rows, seed)
 
     def refit(self, /, *, seed: int | None = None, **replacements: Any) -> "Posterior":
-        """A fit with some arguments replaced, which starts from where this one ended."""
+        """A fit with some arguments replaced, which starts from where this one ended.
+
+        >>> round(post.refit(y=[2.0, 4.0, 5.0])["slope"].mean(), 2)
+        2.0
+        """
         from sumrule.workflow.updating import refit
 
         return refit(self._source, replacements, seed)
@@ -181,13 +265,20 @@ class Posterior:
         """Compare the data with replicates from the model, by named functions of one data set or by the defaults.
 
         For a Stan program, ``replicates`` may name the generated quantity that replicates each variable of the data.
+
+        >>> post.check({"largest": np.max}, seed=1)["y", "largest"].observed
+        2.5
         """
         from sumrule.workflow.checks import check
 
         return check(self._source, statistics, seed, replicates)
 
     def decide(self, actions: Iterable[Any], utility: Function) -> "Decision":
-        """The best action by the mean of ``utility(action, ...)``, whose other parameter names pick variables."""
+        """The best action by the mean of ``utility(action, ...)``, whose other parameter names pick variables.
+
+        >>> post.decide(["sell", "keep"], lambda action, slope: 0.5 if action == "sell" else slope).best
+        'keep'
+        """
         from sumrule.workflow.decisions import decide
 
         return decide(self._source, actions, utility, self._estimate)
@@ -198,6 +289,9 @@ class Posterior:
         """The expected log density of each observation, or of each level of the factor ``by``, given all the others.
 
         Where Pareto's k is too high, a unit's own unknowns are integrated out, and then at most ``refits`` fits made.
+
+        >>> post.loo().pointwise.shape
+        (3,)
         """
         from sumrule.workflow.validation import loo, warned
 
@@ -211,31 +305,52 @@ class Posterior:
         seed: int | None = None,
         executor: "Executor | None" = None,
     ) -> "CrossValidation":
-        """As ``loo``, from ``k`` new fits that each leave out a share of the units. One seed gives the same shares."""
+        """As ``loo``, from ``k`` new fits that each leave out a share of the units. One seed gives the same shares.
+
+        >>> post.kfold(3, seed=1).pointwise.shape
+        (3,)
+        """
         from sumrule.workflow.validation import kfold, warned
 
         return warned(kfold(self._source, k, sites, by, seed, executor))
 
     def sensitivity(self, *names: str, priors: Sequence[str] | None = None) -> "Sensitivity":
-        """Which variables lean on the prior, or on the ``priors`` of these unknowns, and where data contradict it."""
+        """Which variables lean on the prior, or on the ``priors`` of these unknowns, and where data contradict it.
+
+        >>> "slope" in str(post.sensitivity())
+        True
+        """
         from sumrule.workflow.sensitivity import sensitivity
 
         return sensitivity(self._source, names, priors)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file for ``sr.load``. It includes the training data."""
+        """Write one file for ``sr.load``. It includes the training data.
+
+        >>> post.save("line.fit")
+        >>> sr.load("line.fit", model=line)["slope"]
+        <Marginal slope: mean 1, sd 0.316>
+        """
         from sumrule.workflow.storage import save
 
         save(self, path)
 
     def to_datatree(self, log_likelihood: bool = True) -> Any:
-        """An xarray DataTree for ArviZ. The pointwise log likelihood takes 8 bytes for each row and draw."""
+        """An xarray DataTree for ArviZ. The pointwise log likelihood takes 8 bytes for each row and draw.
+
+        >>> post.to_datatree()["posterior"]["slope"].dims
+        ('chain', 'draw')
+        """
         from sumrule.workflow.datatree import to_datatree
 
         return to_datatree(self._source, log_likelihood)
 
     def derive(self, **functions: Function) -> "Posterior":
-        """A posterior with more variables, each a function of one draw: ``post.derive(lift=lambda a, b: b / a)``."""
+        """A posterior with more variables, each a function of one draw: ``post.derive(lift=lambda a, b: b / a)``.
+
+        >>> post.derive(angle=lambda slope: np.arctan(slope)).names
+        ['slope', 'angle']
+        """
         source = self._source
         for name, function in functions.items():
             if name in source.names:
@@ -245,7 +360,11 @@ class Posterior:
         return Posterior(source)
 
     def summary(self, *names: str) -> Summary:
-        """The table of these variables; by default of all, except derived ones of over 1,000 elements."""
+        """The table of these variables; by default of all, except derived ones of over 1,000 elements.
+
+        >>> round(post.summary()["slope"]["sd"], 3)
+        0.316
+        """
         source = self._source
         variables = list(dict.fromkeys(map(source.variable, names or source.names)))
         large = [v for v in variables if not names and not v.is_unknown and v.size > _LARGEST_UNASKED]
@@ -266,7 +385,11 @@ class Posterior:
         return self.summary()._repr_html_()
 
     def to_frame(self, *names: str) -> Any:
-        """A pandas DataFrame with a row for each (chain, draw), and a column for each element."""
+        """A pandas DataFrame with a row for each (chain, draw), and a column for each element.
+
+        >>> post.to_frame().shape
+        (4000, 1)
+        """
         import pandas
 
         source, chosen = self._source, names or self._source.names
@@ -278,7 +401,11 @@ class Posterior:
         return pandas.concat(frames, axis=1) if frames else pandas.DataFrame(index=index)
 
     def to_stan_csv(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Write the draws as CmdStan does, in one file a chain, and return the files' paths."""
+        """Write the draws as CmdStan does, in one file a chain, and return the files' paths.
+
+        >>> [path.name for path in post.to_stan_csv("draws.csv")]
+        ['draws_1.csv', 'draws_2.csv', 'draws_3.csv', 'draws_4.csv']
+        """
         source = self._source
         stats = {_STAN_COLUMNS[name]: values for name, values in source.stats.items() if name in _STAN_COLUMNS}
         draws = dict(zip(source.names, source.draws(source.names), strict=True))

@@ -35,7 +35,17 @@ def compare(
     by: str | None = None,
     kfold: int | None = None,
 ) -> "Comparison":
-    """Compare fits to the same data, by ``loo`` or else by so many folds, which are the same for all."""
+    """Compare fits to the same data, by ``loo`` or else by so many folds, which are the same for all.
+
+    >>> @sr.model
+    ... def coin(tosses, a):
+    ...     theta = sr.sample("theta", sr.Beta(a, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> fits = {"flat": sr.infer(coin([1, 0, 0], a=1), seed=1), "heads": sr.infer(coin([1, 0, 0], a=5), seed=1)}
+    >>> comparison = sr.compare(fits)
+    >>> comparison.best, round(comparison.probability["flat"], 2)
+    ('flat', 0.74)
+    """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Posterior) for fit in fits.values()):
         hint = 'Write sr.compare({"pooled": sr.infer(...), "varying": sr.infer(...)}).'
         raise DataError(f"compare needs a mapping from names to fits, but got {type(fits).__name__}.", hint=hint)

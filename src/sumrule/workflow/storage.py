@@ -161,6 +161,14 @@ def load(path: Any, model: Callable[..., Model] | Model | None = None) -> Poster
 
     A Python fit needs its ``model``, the function marked ``@sr.model``, to predict or update. It is checked against the
     one that was fitted.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> sr.infer(coin([1, 1, 0, 1])).save("coin.fit")
+    >>> round(sr.load("coin.fit", model=coin)["theta"].mean(), 4)
+    0.6667
     """
     reader = Reader(archive.as_path(path))
     with reader.checking():

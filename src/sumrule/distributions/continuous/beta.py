@@ -14,7 +14,11 @@ from sumrule.distributions.terms import is_moderate, log1m, log_gamma_density, l
 
 
 class Beta(Distribution):
-    """A proportion with mean ``a / (a + b)``."""
+    """A proportion with mean ``a / (a + b)``.
+
+    >>> round(sr.Beta(a=8, b=4).mean(), 4)
+    0.6667
+    """
 
     stan = "beta"
     support = unit_interval
@@ -46,7 +50,11 @@ class Beta(Distribution):
 
 
 class BetaProportion(Reparametrised):
-    """A proportion with mean ``loc``, which it nears as ``concentration`` (the sum of the shapes) grows."""
+    """A proportion with mean ``loc``, which it nears as ``concentration`` (the sum of the shapes) grows.
+
+    >>> round(sr.BetaProportion(loc=0.3, concentration=10).mean(), 4)
+    0.3
+    """
 
     stan = "beta_proportion"
     support = unit_interval

@@ -15,7 +15,11 @@ from sumrule.distributions.terms import log1m
 
 
 class Exponential(Distribution):
-    """Waiting time with mean ``1 / rate``."""
+    """Waiting time with mean ``1 / rate``.
+
+    >>> round(sr.Exponential(rate=4).mean(), 4)
+    0.25
+    """
 
     stan = "exponential"
     support = nonnegative
@@ -41,7 +45,11 @@ class Exponential(Distribution):
 
 
 class DoubleExponential(Symmetric):
-    """Laplace's distribution: an exponential of mean ``scale`` to each side of ``loc``."""
+    """Laplace's distribution: an exponential of mean ``scale`` to each side of ``loc``.
+
+    >>> round(sr.DoubleExponential(loc=0, scale=1).quantile(0.75), 4)
+    0.6931
+    """
 
     stan = "double_exponential"
     loc = Parameter(real)
@@ -61,7 +69,11 @@ class DoubleExponential(Symmetric):
 
 
 class SkewDoubleExponential(LocationScale):
-    """The asymmetric Laplace distribution of quantile regression: ``loc`` is its ``tau`` quantile."""
+    """The asymmetric Laplace distribution of quantile regression: ``loc`` is its ``tau`` quantile.
+
+    >>> round(sr.SkewDoubleExponential(loc=1, scale=1, tau=0.25).cdf(1), 4)
+    0.25
+    """
 
     stan = "skew_double_exponential"
     loc = Parameter(real)

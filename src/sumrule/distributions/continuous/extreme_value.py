@@ -18,7 +18,11 @@ _EULER = 0.5772156649015329
 
 
 class Gumbel(LocationScale):
-    """The distribution of a maximum, with mode ``loc`` and a long right tail."""
+    """The distribution of a maximum, with mode ``loc`` and a long right tail.
+
+    >>> round(sr.Gumbel(loc=0, scale=1).mean(), 4)
+    0.5772
+    """
 
     stan = "gumbel"
     loc = Parameter(real)
@@ -67,7 +71,11 @@ class _PowerOfExponential(Distribution):
 
 
 class Weibull(_PowerOfExponential):
-    """A lifetime that exceeds x with probability ``exp(-(x / scale) ** shape)``."""
+    """A lifetime that exceeds x with probability ``exp(-(x / scale) ** shape)``.
+
+    >>> round(sr.Weibull(shape=2, scale=1).cdf(1), 4)
+    0.6321
+    """
 
     stan = "weibull"
     support = nonnegative
@@ -88,7 +96,11 @@ class Weibull(_PowerOfExponential):
 
 
 class Frechet(_PowerOfExponential):
-    """A positive value that is below x with probability ``exp(-(scale / x) ** shape)``."""
+    """A positive value that is below x with probability ``exp(-(scale / x) ** shape)``.
+
+    >>> round(sr.Frechet(shape=2, scale=1).cdf(1), 4)
+    0.3679
+    """
 
     stan = "frechet"
     support = positive
@@ -109,7 +121,11 @@ class Frechet(_PowerOfExponential):
 
 
 class Rayleigh(Reparametrised):
-    """The length of a pair of independent ``Normal(0, scale)`` values."""
+    """The length of a pair of independent ``Normal(0, scale)`` values.
+
+    >>> round(sr.Rayleigh(scale=1).mean(), 4)
+    1.2533
+    """
 
     stan = "rayleigh"
     support = nonnegative

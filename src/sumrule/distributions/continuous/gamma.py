@@ -52,7 +52,11 @@ class Gamma(Distribution):
 
 
 class InverseGamma(Distribution):
-    """The reciprocal of a ``Gamma(shape, rate=scale)``."""
+    """The reciprocal of a ``Gamma(shape, rate=scale)``.
+
+    >>> round(sr.InverseGamma(shape=3, scale=4).mean(), 4)
+    2.0
+    """
 
     stan = "inv_gamma"
     support = positive
@@ -82,7 +86,11 @@ class InverseGamma(Distribution):
 
 
 class ChiSquare(Reparametrised):
-    """The sum of ``df`` squared standard normals."""
+    """The sum of ``df`` squared standard normals.
+
+    >>> round(sr.ChiSquare(df=3).mean(), 4)
+    3.0
+    """
 
     stan = "chi_square"
     support = nonnegative
@@ -93,7 +101,11 @@ class ChiSquare(Reparametrised):
 
 
 class InverseChiSquare(Reparametrised):
-    """The reciprocal of a ``ChiSquare(df)``."""
+    """The reciprocal of a ``ChiSquare(df)``.
+
+    >>> round(sr.InverseChiSquare(df=6).mean(), 4)
+    0.25
+    """
 
     stan = "inv_chi_square"
     support = positive
@@ -104,7 +116,11 @@ class InverseChiSquare(Reparametrised):
 
 
 class ScaledInverseChiSquare(Reparametrised):
-    """A variance, as known from ``df`` observations with standard deviation ``scale``."""
+    """A variance, as known from ``df`` observations with standard deviation ``scale``.
+
+    >>> round(sr.ScaledInverseChiSquare(df=6, scale=2).mean(), 4)
+    6.0
+    """
 
     stan = "scaled_inv_chi_square"
     support = positive

@@ -14,7 +14,11 @@ from sumrule.distributions.terms import times_log
 
 
 class Logistic(Symmetric):
-    """The distribution whose CDF is ``expit((x - loc) / scale)``."""
+    """The distribution whose CDF is ``expit((x - loc) / scale)``.
+
+    >>> round(sr.Logistic(loc=0, scale=1).quantile(0.75), 4)
+    1.0986
+    """
 
     stan = "logistic"
     loc = Parameter(real)
@@ -34,7 +38,11 @@ class Logistic(Symmetric):
 
 
 class LogLogistic(Distribution):
-    """A positive value with median ``scale``, whose odds of being below x are ``(x / scale) ** shape``."""
+    """A positive value with median ``scale``, whose odds of being below x are ``(x / scale) ** shape``.
+
+    >>> round(sr.LogLogistic(scale=1, shape=2).cdf(1), 4)
+    0.5
+    """
 
     stan = "loglogistic"
     support = nonnegative

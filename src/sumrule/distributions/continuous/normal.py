@@ -47,7 +47,11 @@ STAN_FAMILIES["std_normal"] = StanFamily("std_normal", Normal, (), (("loc", 0.0)
 
 
 class HalfNormal(Half):
-    """The absolute value of a ``Normal(0, scale)``."""
+    """The absolute value of a ``Normal(0, scale)``.
+
+    >>> round(sr.HalfNormal(scale=1).mean(), 4)
+    0.7979
+    """
 
     scale = Parameter(positive)
 
@@ -59,7 +63,11 @@ class HalfNormal(Half):
 
 
 class LogNormal(Distribution):
-    """A positive value whose logarithm is ``Normal(loc, scale)``."""
+    """A positive value whose logarithm is ``Normal(loc, scale)``.
+
+    >>> round(sr.LogNormal(loc=0, scale=1).mean(), 4)
+    1.6487
+    """
 
     stan = "lognormal"
     support = positive

@@ -13,7 +13,11 @@ from sumrule.distributions.parameters import Parameter
 
 
 class ParetoType2(Distribution):
-    """Values from ``loc`` up, which exceed x with probability ``(1 + (x - loc) / scale) ** -shape``."""
+    """Values from ``loc`` up, which exceed x with probability ``(1 + (x - loc) / scale) ** -shape``.
+
+    >>> round(sr.ParetoType2(loc=0, scale=1, shape=3).mean(), 4)
+    0.5
+    """
 
     stan = "pareto_type_2"
     loc = Parameter(real)
@@ -48,7 +52,11 @@ class ParetoType2(Distribution):
 
 
 class Pareto(Reparametrised):
-    """Values from ``scale`` up, which exceed x with probability ``(scale / x) ** shape``."""
+    """Values from ``scale`` up, which exceed x with probability ``(scale / x) ** shape``.
+
+    >>> round(sr.Pareto(scale=1, shape=3).mean(), 4)
+    1.5
+    """
 
     stan = "pareto"
     scale = Parameter(positive)

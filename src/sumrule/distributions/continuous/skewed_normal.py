@@ -35,7 +35,11 @@ def _mills_fall(t: Any) -> Any:
 
 
 class ExpModNormal(LocationScale):
-    """The sum of a ``Normal(loc, scale)`` and an ``Exponential(rate)``."""
+    """The sum of a ``Normal(loc, scale)`` and an ``Exponential(rate)``.
+
+    >>> round(sr.ExpModNormal(loc=0, scale=1, rate=2).mean(), 4)
+    0.5
+    """
 
     stan = "exp_mod_normal"
     loc = Parameter(real)
@@ -94,7 +98,11 @@ def _skew_log_tail(z: Any, shape: Any) -> Any:
 
 
 class SkewNormal(LocationScale):
-    """A normal density times ``2 Phi(shape z)``: a positive ``shape`` lengthens the right tail."""
+    """A normal density times ``2 Phi(shape z)``: a positive ``shape`` lengthens the right tail.
+
+    >>> round(sr.SkewNormal(loc=0, scale=1, shape=3).mean(), 4)
+    0.7569
+    """
 
     stan = "skew_normal"
     loc = Parameter(real)

@@ -23,7 +23,11 @@ _LOG_PI = math.log(math.pi)
 
 
 class StudentT(Symmetric):
-    """A bell curve with tails that fall as a power; it nears ``Normal(loc, scale)`` as ``df`` grows."""
+    """A bell curve with tails that fall as a power; it nears ``Normal(loc, scale)`` as ``df`` grows.
+
+    >>> round(sr.StudentT(df=3, loc=0, scale=1).quantile(0.75), 4)
+    0.7649
+    """
 
     stan = "student_t"
     df = Parameter(positive)
@@ -64,7 +68,11 @@ class StudentT(Symmetric):
 
 
 class Cauchy(Symmetric):
-    """A bell curve with median ``loc``, quartiles ``scale`` to each side, and no mean."""
+    """A bell curve with median ``loc``, quartiles ``scale`` to each side, and no mean.
+
+    >>> round(sr.Cauchy(loc=0, scale=2).quantile(0.75), 4)
+    2.0
+    """
 
     stan = "cauchy"
     loc = Parameter(real)
@@ -89,7 +97,11 @@ class Cauchy(Symmetric):
 
 
 class HalfStudentT(Half):
-    """The absolute value of a ``StudentT(df, 0, scale)``."""
+    """The absolute value of a ``StudentT(df, 0, scale)``.
+
+    >>> round(sr.HalfStudentT(df=3, scale=1).quantile(0.75), 4)
+    1.4226
+    """
 
     df = Parameter(positive)
     scale = Parameter(positive)
@@ -103,7 +115,11 @@ class HalfStudentT(Half):
 
 
 class HalfCauchy(Half):
-    """The absolute value of a ``Cauchy(0, scale)``; its median is ``scale``."""
+    """The absolute value of a ``Cauchy(0, scale)``; its median is ``scale``.
+
+    >>> round(sr.HalfCauchy(scale=5).quantile(0.75), 4)
+    12.0711
+    """
 
     scale = Parameter(positive)
 

@@ -16,7 +16,11 @@ from sumrule.errors import ModelError
 
 
 class Uniform(Distribution):
-    """Equally likely anywhere from ``lower`` to ``upper``."""
+    """Equally likely anywhere from ``lower`` to ``upper``.
+
+    >>> round(sr.Uniform(lower=2, upper=6).mean(), 4)
+    4.0
+    """
 
     stan = "uniform"
     lower = Parameter(real)
@@ -57,7 +61,11 @@ class Uniform(Distribution):
 
 
 class Flat(Distribution):
-    """Log density 0 between the limits, which may be unknowns. It is not normalised: for that, use ``Uniform``."""
+    """Log density 0 between the limits, which may be unknowns. It is not normalised: for that, use ``Uniform``.
+
+    >>> sr.Flat(lower=0).logpdf([-1, 5]).tolist()
+    [-inf, 0.0]
+    """
 
     proper = False
     lower = Parameter(extended_real, default=-math.inf)

@@ -27,7 +27,11 @@ class _Turn(Interval):
 
 
 class VonMises(Distribution):
-    """An angle in radians about ``loc``. The density repeats every turn; all else is for ``loc`` plus or minus pi."""
+    """An angle in radians about ``loc``. The density repeats every turn; all else is for ``loc`` plus or minus pi.
+
+    >>> round(sr.VonMises(loc=0, concentration=2).logpdf(0), 4)
+    -0.6619
+    """
 
     loc = Parameter(real)
     concentration = Parameter(nonnegative)

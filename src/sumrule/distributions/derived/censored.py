@@ -16,7 +16,11 @@ from sumrule.distributions.tails import tails
 
 
 class Censored(Limited):
-    """``base``, with each value beyond a limit recorded as that limit, which so takes the whole tail's probability."""
+    """``base``, with each value beyond a limit recorded as that limit, which so takes the whole tail's probability.
+
+    >>> round(sr.Censored(sr.Normal(0, 1), lower=0).cdf(0), 4)
+    0.5
+    """
 
     def _check(self) -> None:
         super()._check()

@@ -24,6 +24,9 @@ class Mixture(Derived):
 
     ``components`` is a list, or one distribution whose last batch axis runs over the components.
     Where one component has an atom, as a count or a censored value does, the others' densities do not count.
+
+    >>> sr.Mixture([0.25, 0.75], [sr.Normal(0, 1), sr.Normal(4, 1)]).mean()
+    3.0
     """
 
     weights = Parameter(simplex)

@@ -25,6 +25,12 @@ class Ordered(Distribution):
     """Independent draws from ``base`` along its last axis, given that they increase.
 
     If ``base`` has no such axis, the site's ``shape`` gives the length: for ``draw``, the last of ``size``.
+
+    >>> @sr.model
+    ... def two_means():
+    ...     sr.sample("mu", sr.Ordered(sr.Normal(0, 1)), shape=2)
+    >>> two_means().constrain([0, 0])["mu"].tolist()
+    [0.0, 1.0]
     """
 
     def __init__(self, base: Distribution) -> None:

@@ -50,7 +50,11 @@ def _log_beta_binomial(count: Any, n: Any, a: Any, b: Any) -> Any:
 
 
 class BetaBinomial(SummedTails):
-    """Successes in ``n`` trials that share one chance drawn from Beta(``a``, ``b``)."""
+    """Successes in ``n`` trials that share one chance drawn from Beta(``a``, ``b``).
+
+    >>> round(sr.BetaBinomial(n=10, a=2, b=3).mean(), 4)
+    4.0
+    """
 
     stan = "beta_binomial"
     n = Parameter(counts)
@@ -96,7 +100,11 @@ def _log_beta_negative_binomial(count: Any, r: Any, a: Any, b: Any) -> Any:
 
 
 class BetaNegativeBinomial(SummedTails):
-    """Failures before ``r`` successes, when the chance of success is drawn from Beta(``a``, ``b``)."""
+    """Failures before ``r`` successes, when the chance of success is drawn from Beta(``a``, ``b``).
+
+    >>> round(sr.BetaNegativeBinomial(r=3, a=5, b=2).mean(), 4)
+    1.5
+    """
 
     stan = "beta_neg_binomial"
     support = counts
@@ -137,7 +145,11 @@ class BetaNegativeBinomial(SummedTails):
 
 
 class YuleSimon(Distribution):
-    """Counts from 1 with a power-law tail, P(X > k) ~ k^-``alpha``."""
+    """Counts from 1 with a power-law tail, P(X > k) ~ k^-``alpha``.
+
+    >>> round(sr.YuleSimon(alpha=3).mean(), 4)
+    1.5
+    """
 
     stan = "yule_simon"
     support = Integers(1.0)

@@ -16,7 +16,11 @@ from sumrule.distributions.parameters import Parameter
 
 
 class Bernoulli(Trials):
-    """1 with probability ``p``, and otherwise 0. Give ``logit=`` for log odds instead."""
+    """1 with probability ``p``, and otherwise 0. Give ``logit=`` for log odds instead.
+
+    >>> sr.Bernoulli(0.25).mean(), sr.Bernoulli(logit=0).mean()
+    (0.25, 0.5)
+    """
 
     stan = "bernoulli"
     support = Integers(0.0, 1.0)
@@ -52,7 +56,11 @@ def log_binomial(successes: Any, trials: Any, chance: Chance) -> Any:
 
 
 class Binomial(Trials):
-    """Successes in ``n`` trials, each with probability ``p``. Give ``logit=`` for log odds instead."""
+    """Successes in ``n`` trials, each with probability ``p``. Give ``logit=`` for log odds instead.
+
+    >>> sr.Binomial(10, 0.25).mean(), sr.Binomial(10, logit=0).mean()
+    (2.5, 5.0)
+    """
 
     stan = "binomial"
     n = Parameter(counts)

@@ -130,6 +130,9 @@ class Categorical(Shares, Numbered):
     """Category k, from 0, with probability ``p[k]``. Give ``logit=`` for log weights, and ``states=`` for names.
 
     Stan's ``categorical`` counts from 1.
+
+    >>> round(sr.Categorical([0.2, 0.3, 0.5]).cdf(1), 4)
+    0.5
     """
 
     stan = "categorical"

@@ -24,7 +24,11 @@ def _log_hypergeometric(count: Any, n: Any, a: Any, b: Any) -> Any:
 
 
 class Hypergeometric(SummedTails):
-    """Successes among ``n`` items drawn without replacement from ``a`` successes and ``b`` failures."""
+    """Successes among ``n`` items drawn without replacement from ``a`` successes and ``b`` failures.
+
+    >>> round(sr.Hypergeometric(n=5, a=4, b=6).mean(), 4)
+    2.0
+    """
 
     stan = "hypergeometric"
     n = Parameter(counts)

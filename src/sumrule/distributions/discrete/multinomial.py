@@ -80,7 +80,11 @@ class _Tally(Distribution):
 
 
 class Multinomial(Shares, _Tally):
-    """How many of ``n`` trials fall in each category, with probabilities ``p`` or log weights ``logit=``."""
+    """How many of ``n`` trials fall in each category, with probabilities ``p`` or log weights ``logit=``.
+
+    >>> round(sr.Multinomial([0.5, 0.5]).logpdf([1, 1]), 4)
+    -0.6931
+    """
 
     stan = "multinomial"
     p = Parameter(simplex)
@@ -109,7 +113,11 @@ class Multinomial(Shares, _Tally):
 
 
 class DirichletMultinomial(_Tally):
-    """Multinomial counts of ``n`` trials whose probabilities are drawn from Dirichlet(``alpha``)."""
+    """Multinomial counts of ``n`` trials whose probabilities are drawn from Dirichlet(``alpha``).
+
+    >>> round(sr.DirichletMultinomial([1, 1]).logpdf([1, 1]), 4)
+    -1.0986
+    """
 
     stan = "dirichlet_multinomial"
     alpha = Parameter(positive, rank=1)

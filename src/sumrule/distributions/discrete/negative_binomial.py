@@ -85,6 +85,9 @@ class NegativeBinomial(_Waiting):
     """Counts with variance ``mean + mean**2 / dispersion``, so a large dispersion is nearly Poisson.
 
     Give ``log_mean=`` for the log of the mean instead. This is Stan's ``neg_binomial_2``.
+
+    >>> round(sr.NegativeBinomial(mean=4, dispersion=2).sd(), 4)
+    3.4641
     """
 
     stan = "neg_binomial_2"
@@ -111,7 +114,11 @@ class NegativeBinomial(_Waiting):
 
 
 class GammaPoisson(_Waiting):
-    """Poisson counts whose rate is Gamma(``alpha``, ``beta``), with mean ``alpha / beta``: Stan's ``neg_binomial``."""
+    """Poisson counts whose rate is Gamma(``alpha``, ``beta``), with mean ``alpha / beta``: Stan's ``neg_binomial``.
+
+    >>> round(sr.GammaPoisson(alpha=6, beta=2).mean(), 4)
+    3.0
+    """
 
     stan = "neg_binomial"
     alpha = Parameter(positive)
@@ -133,7 +140,11 @@ def geometric_draw(stream: Node, log_q: Any) -> Any:
 
 
 class Geometric(Trials):
-    """Failures before the first success, so from 0; SciPy counts the success too. ``logit=`` may replace ``p``."""
+    """Failures before the first success, so from 0; SciPy counts the success too. ``logit=`` may replace ``p``.
+
+    >>> round(sr.Geometric(p=0.25).mean(), 4)
+    3.0
+    """
 
     support = counts
     p = Parameter(Interval(0.0, 1.0, ends="(]"))

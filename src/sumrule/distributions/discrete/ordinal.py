@@ -47,7 +47,11 @@ class _Ordinal(Numbered):
 
 
 class OrderedLogistic(_Ordinal):
-    """Category k, from 0, with P(X > k) = expit(``eta - cutpoints[k]``). Stan's counts from 1."""
+    """Category k, from 0, with P(X > k) = expit(``eta - cutpoints[k]``). Stan's counts from 1.
+
+    >>> round(sr.OrderedLogistic(0, [-1, 1]).cdf(0), 4)
+    0.2689
+    """
 
     stan = "ordered_logistic"
 
@@ -64,7 +68,11 @@ class OrderedLogistic(_Ordinal):
 
 
 class OrderedProbit(_Ordinal):
-    """Category k, from 0, with P(X > k) = Phi(``eta - cutpoints[k]``). Stan's counts from 1."""
+    """Category k, from 0, with P(X > k) = Phi(``eta - cutpoints[k]``). Stan's counts from 1.
+
+    >>> round(sr.OrderedProbit(0, [-1, 1]).cdf(0), 4)
+    0.1587
+    """
 
     stan = "ordered_probit"
 

@@ -31,7 +31,11 @@ def times_log_of(count: Any, mean: Node) -> Any:
 
 
 class Poisson(Distribution):
-    """Counts of independent events, with mean ``rate``. Give ``log_rate=`` for its log instead."""
+    """Counts of independent events, with mean ``rate``. Give ``log_rate=`` for its log instead.
+
+    >>> sr.Poisson(3).mean(), sr.Poisson(log_rate=0).mean()
+    (3.0, 1.0)
+    """
 
     stan = "poisson"
     support = counts

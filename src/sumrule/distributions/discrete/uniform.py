@@ -13,7 +13,11 @@ from sumrule.distributions.parameters import Parameter
 
 
 class DiscreteUniform(Distribution):
-    """Equally likely whole numbers from ``lower`` to ``upper``, both included."""
+    """Equally likely whole numbers from ``lower`` to ``upper``, both included.
+
+    >>> round(sr.DiscreteUniform(lower=1, upper=6).mean(), 4)
+    3.5
+    """
 
     stan = "discrete_range"
     lower = Parameter(integers)

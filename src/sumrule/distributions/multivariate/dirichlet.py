@@ -13,7 +13,11 @@ from sumrule.distributions.terms import is_moderate, log_gamma_density, log_gamm
 
 
 class Dirichlet(Multivariate):
-    """Probabilities that sum to 1, with mean ``alpha / sum(alpha)``."""
+    """Probabilities that sum to 1, with mean ``alpha / sum(alpha)``.
+
+    >>> sr.Dirichlet(alpha=[1, 1, 2]).mean().round(4).tolist()
+    [0.25, 0.25, 0.5]
+    """
 
     stan = "dirichlet"
     support = simplex

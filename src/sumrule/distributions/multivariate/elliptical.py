@@ -103,7 +103,11 @@ class MultivariateNormal(Elliptical):
 
 
 class MultivariateStudentT(Elliptical):
-    """Correlated values with heavy tails. The covariance is ``scale * df / (df - 2)``, for a matrix ``scale``."""
+    """Correlated values with heavy tails. The covariance is ``scale * df / (df - 2)``, for a matrix ``scale``.
+
+    >>> round(sr.MultivariateStudentT(df=3, loc=[0, 0], scale=np.eye(2)).logpdf([0, 0]), 4)
+    -1.8379
+    """
 
     stan = "multi_student_t"
     df = Parameter(positive)

@@ -45,7 +45,11 @@ class Correlations(Multivariate):
 
 
 class LKJ(Correlations):
-    """Correlation matrices of ``dim`` rows. All are equally likely at ``eta = 1``; more favours weak correlations."""
+    """Correlation matrices of ``dim`` rows. All are equally likely at ``eta = 1``; more favours weak correlations.
+
+    >>> sr.LKJ(3, 2.0).draw(5, seed=1).shape
+    (5, 3, 3)
+    """
 
     stan = "lkj_corr"
     support = corr_matrix
@@ -66,7 +70,11 @@ class LKJ(Correlations):
 
 
 class LKJCholesky(Correlations):
-    """The lower Cholesky factor of an ``LKJ`` matrix, which is faster to sample than the matrix."""
+    """The lower Cholesky factor of an ``LKJ`` matrix, which is faster to sample than the matrix.
+
+    >>> sr.LKJCholesky(3, 2.0).draw(5, seed=1).shape
+    (5, 3, 3)
+    """
 
     stan = "lkj_corr_cholesky"
     support = cholesky_factor_corr

@@ -80,7 +80,11 @@ def _times(weights: Any, moments: Any) -> Any:
 
 
 class Wishart(Covariances):
-    """Covariance matrices with mean ``df * scale``. In place of ``scale``, give its lower ``cholesky`` factor."""
+    """Covariance matrices with mean ``df * scale``. In place of ``scale``, give its lower ``cholesky`` factor.
+
+    >>> round(sr.Wishart(df=4, scale=np.eye(2)).logpdf(np.eye(2)), 4)
+    -4.2242
+    """
 
     stan = "wishart"
     support: Constraint = cov_matrix
@@ -107,7 +111,11 @@ class Wishart(Covariances):
 
 
 class WishartCholesky(Wishart):
-    """The lower Cholesky factor of a ``Wishart`` matrix, given that of its scale."""
+    """The lower Cholesky factor of a ``Wishart`` matrix, given that of its scale.
+
+    >>> sr.WishartCholesky(4, np.eye(2)).draw(5, seed=1).shape
+    (5, 2, 2)
+    """
 
     stan = "wishart_cholesky"
     support = cholesky_factor_cov
@@ -123,7 +131,11 @@ class WishartCholesky(Wishart):
 
 
 class InverseWishart(Covariances):
-    """Covariance matrices of n rows with mean ``scale / (df - n - 1)``. ``cholesky`` may stand for ``scale``."""
+    """Covariance matrices of n rows with mean ``scale / (df - n - 1)``. ``cholesky`` may stand for ``scale``.
+
+    >>> round(sr.InverseWishart(df=4, scale=np.eye(2)).logpdf(np.eye(2)), 4)
+    -4.2242
+    """
 
     stan = "inv_wishart"
     support: Constraint = cov_matrix
@@ -157,7 +169,11 @@ class InverseWishart(Covariances):
 
 
 class InverseWishartCholesky(InverseWishart):
-    """The lower Cholesky factor of an ``InverseWishart`` matrix, given that of its scale."""
+    """The lower Cholesky factor of an ``InverseWishart`` matrix, given that of its scale.
+
+    >>> sr.InverseWishartCholesky(4, np.eye(2)).draw(5, seed=1).shape
+    (5, 2, 2)
+    """
 
     stan = "inv_wishart_cholesky"
     support = cholesky_factor_cov

@@ -52,7 +52,15 @@ class PythonModel(Model):
 
 
 def model(function: Callable[Arguments, Any]) -> Callable[Arguments, PythonModel]:
-    """Mark a function as a model. Calling it with data runs it once, and gives a ``Model`` to infer."""
+    """Mark a function as a model. Calling it with data runs it once, and gives a ``Model`` to infer.
+
+    >>> @sr.model
+    ... def coin(tosses):
+    ...     theta = sr.sample("theta", sr.Beta(1, 1))
+    ...     sr.sample("tosses", sr.Bernoulli(theta), observed=tosses)
+    >>> coin([1, 0, 1])
+    <Model coin; unknown: theta; observed: tosses[3]>
+    """
     if not callable(function):
         hint = "Write @sr.model above the function, and call the function itself with the data."
         raise ModelError(f"sr.model needs a function, but got {function!r:.60}.", graph.current_span(), hint)

@@ -17,5 +17,9 @@ def expm(a: Any) -> Any:
 
 
 def solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
-    """The x for which ``a @ x`` is ``b``. As in SciPy, the upper triangle of ``a`` is read unless ``lower`` is set."""
+    """The x for which ``a @ x`` is ``b``. As in SciPy, the upper triangle of ``a`` is read unless ``lower`` is set.
+
+    >>> np.asarray(sr.solve_triangular([[2.0, 0.0], [1.0, 1.0]], [2.0, 3.0], lower=True)).tolist()
+    [1.0, 2.0]
+    """
     return like(linalg.solve_triangular(a, b, bool(lower)), a, b)

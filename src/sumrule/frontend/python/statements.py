@@ -42,6 +42,13 @@ def sample(
 
     ``shape`` includes the event axes, and ``over`` gives one value to each level of a factor. ``censored`` is, for
     each observation, -1 if the true value is at most the one recorded, 1 or True if it is greater, and otherwise 0.
+
+    >>> @sr.model
+    ... def heights(y):
+    ...     mu = sr.sample("mu", sr.Normal(170, 20))
+    ...     sr.sample("y", sr.Normal(mu, 8), observed=y)
+    >>> heights([181, 169, 175])
+    <Model heights; unknown: mu; observed: y[3]>
     """
     recording, span = recording_for("sample", name), graph.current_span()
     if not isinstance(distribution, Distribution):
@@ -202,7 +209,15 @@ def _censoring(entry: Sampled, censored: Any, recording: Recording) -> Array:
 
 
 def track(name: str, value: Any, over: Any = None) -> Traced:
-    """Report a computed value along with the unknowns, and return it."""
+    """Report a computed value along with the unknowns, and return it.
+
+    >>> @sr.model
+    ... def disc():
+    ...     radius = sr.sample("radius", sr.LogNormal(0, 1))
+    ...     sr.track("diameter", 2 * radius)
+    >>> float(disc().constrain([0.0])["diameter"])
+    2.0
+    """
     recording, node, labels = recording_for("track", name), graph.as_node(value), labels_over(over, name)
     _check_labels(name, node.shape, labels)
     recording.add(Tracked(name, node, labels, graph.current_span(), states=getattr(value, "states", None)))
@@ -210,5 +225,13 @@ def track(name: str, value: Any, over: Any = None) -> Traced:
 
 
 def add_log_density(name: str, value: Any) -> None:
-    """Add every element of ``value`` to the log density."""
+    """Add every element of ``value`` to the log density.
+
+    >>> @sr.model
+    ... def bowl():
+    ...     x = sr.sample("x", sr.Flat())
+    ...     sr.add_log_density("penalty", -(x**2))
+    >>> bowl().log_density([3.0])
+    (-9.0, array([-6.]))
+    """
     recording_for("add_log_density", name).add(Factor(name, graph.cast(value, ops.FLOAT), graph.current_span()))

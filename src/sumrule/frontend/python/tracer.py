@@ -332,16 +332,29 @@ def array(values: Any) -> Traced:
 
 
 def logsumexp(x: Any, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Any:
-    """``log(sum(exp(x)))`` without overflow, as in SciPy."""
+    """``log(sum(exp(x)))`` without overflow, as in SciPy.
+
+    >>> round(float(sr.logsumexp([1000.0, 1000.0])), 4)
+    1000.6931
+    """
     return like(graph.logsumexp(x, axis, keepdims), x)
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
-    """``exp(x)`` scaled to sum to 1. The axis is the last by default, where SciPy's is the whole array."""
+    """``exp(x)`` scaled to sum to 1. The axis is the last by default, where SciPy's is the whole array.
+
+    >>> np.asarray(sr.softmax([1.0, 1.0])).tolist()
+    [0.5, 0.5]
+    """
     return like(graph.softmax(x, axis), x)
 
 
 def log_softmax(x: Any, axis: int = -1) -> Any:
+    """The logarithm of ``softmax``, without its underflow.
+
+    >>> np.exp(np.asarray(sr.log_softmax([1.0, 1.0]))).round(4).tolist()
+    [0.5, 0.5]
+    """
     return like(graph.log_softmax(x, axis), x)
 
 
