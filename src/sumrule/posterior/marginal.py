@@ -145,7 +145,10 @@ class Marginal:
         return {state: self.pdf(code) for code, state in named}
 
     def plot(self, **options: Any) -> "Figure":
-        """``sr.plot.density`` for one element, and ``sr.plot.forest`` for more, with their options."""
+        """``sr.plot.density`` for one element, and ``sr.plot.forest`` for more, with their options.
+
+        >>> figure = share.plot()
+        """
         from sumrule.report import plot
 
         return plot.forest(self, **options) if self._cells.size != 1 else plot.density(self, **options)

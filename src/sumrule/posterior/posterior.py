@@ -373,7 +373,10 @@ class Posterior:
         return Summary(source, shown, notes)
 
     def report(self, path: str | os.PathLike[str], *names: str, check: bool = True) -> None:
-        """Write one self-contained HTML page, on these variables or on all. ``check`` includes a predictive check."""
+        """Write one self-contained HTML page, on these variables or on all. ``check`` includes a predictive check.
+
+        >>> post.report("line.html")
+        """
         from sumrule.report.page import report
 
         report(self, path, names, check)
