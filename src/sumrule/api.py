@@ -9,6 +9,7 @@ from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_m
 from sumrule.inference import peaks
 from sumrule.inference.starts import Init
 from sumrule.inference.turns import streams
+from sumrule.limits import require_room_for_fit
 from sumrule.models import Model
 from sumrule.posterior import Posterior, routes
 
@@ -52,6 +53,7 @@ def infer(
             raise InferenceError(f"There is no option '{name}'.", hint=hint or takes)
     settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress, **options}
     checked = {name: _checked(name, value) for name, value in settings.items()}
+    require_room_for_fit(0, checked)
     source = routes.run(model, method, rewrite, **checked)
     source.request = {"method": method, "rewrite": rewrite} | {
         k: checked[k] for k in checked if k not in ("seed", "init")
@@ -75,7 +77,9 @@ def prior(
 
     _check_model(model, "prior")
     settings = {"chains": chains, "draws": draws, "seed": seed, "progress": progress}
-    return _judged(Posterior(prior.prior(model, **{name: _checked(name, value) for name, value in settings.items()})))
+    checked = {name: _checked(name, value) for name, value in settings.items()}
+    require_room_for_fit(0, checked)
+    return _judged(Posterior(prior.prior(model, **checked)))
 
 
 def _judged(posterior: Posterior) -> Posterior:

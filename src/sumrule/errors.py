@@ -2,6 +2,7 @@
 
 import difflib
 import linecache
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -103,6 +104,21 @@ def element(name: str, index: Sequence[object], origin: int = 0) -> str:
     """
     parts = [str(i if isinstance(i, str) else int(str(i)) + origin) for i in index]
     return f"{name}[{', '.join(parts)}]" if parts else name
+
+
+def unit_hint(value: object) -> str | None:
+    """A hint for text that would be a number but for its unit.
+
+    >>> unit_hint("61.5 kg")
+    "Remove the unit 'kg' from the values, and leave only the numbers."
+    """
+    number = r"[-+]?\d[\d.,]*"
+    found = (
+        re.fullmatch(rf"{number}\s*([^\d\s.,]{{1,12}})|-?([$€£¥₹])\s*{number}", value)
+        if isinstance(value, str)
+        else None
+    )
+    return f"Remove the unit {found[1] or found[2]!r} from the values, and leave only the numbers." if found else None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:

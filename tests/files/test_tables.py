@@ -119,6 +119,16 @@ def test_floats_are_read_exactly_and_in_order(read):
     assert values["label"].tolist() == [f"g{row}" for row in range(len(x))]
 
 
+def test_a_label_typed_in_two_ways_is_one_label(read):
+    cells = ["O\u2019Brien", "O'Brien", "18\u201324", "Co\u200bok", "Cook"]
+    assert read("\n".join(["g", *cells]))["g"].tolist() == ["O'Brien", "O'Brien", "18\u201324", "Cook", "Cook"]
+
+
+def test_stages_and_doses_are_labels(read):
+    values = read("stage,dose\n1,0.5 mg\n2,1 mg\n2a,1 mg\n")
+    assert (values["stage"].tolist(), values["dose"].tolist()) == (["1", "2", "2a"], ["0.5 mg", "1 mg", "1 mg"])
+
+
 def test_a_quoted_gap_in_a_lone_column_is_kept(read):
     assert_array_equal(read('y\n1\n""\n3\n\n')["y"], [1, np.nan, 3])
 
@@ -130,6 +140,9 @@ def test_a_quoted_gap_in_a_lone_column_is_kept(read):
         ('x,y\n"1,234",3\n', None, 2, ["'1,234'", "decimal"]),
         ("x;y\n1,5;1\n2,5;1\n3.5;1\n", None, 4, ["'3.5'", "decimal mark"]),
         ('T\n\nx,y\n1.5,"a\nb"\n\n2.5,c\nabout 3,d\n', None, 8, ["'x'", "'about 3'"]),
+        ("x,y\n3,1\n14 kg,1\n8,1\n", None, 3, ["'14 kg'", "unit"]),
+        ("x,y\n3,1\n8,1\n14%,1\n", None, 4, ["'14%'", "unit"]),
+        ("x,y\n$3,1\n8,1\n14,1\n", None, 2, ["'$3'", "unit"]),
         ("x,y\n1,1\n#DIV/0!,1\n", None, 3, ["#DIV/0!"]),
         ("x,y\n1,2\n3,4,5\n6,7,8\n9,9,9\n", None, 3, ["3 cells", "delimiter"]),
         ("x,y,z\n1,2,3\n4,5\n", None, 3, ["2 cells"]),

@@ -78,3 +78,9 @@ def test_doublings_stay_small():
     for _ in range(50):
         node = node + node
     assert len(Analysis([z]).of(node).parts) == 1
+
+
+def test_a_matrix_times_a_stack_of_numbers_takes_the_room_of_the_matrix():
+    numbers, matrix = [graph.variable("b") for _ in range(30)], np.arange(1200.0).reshape(40, 30)
+    form = Analysis(numbers).of(graph.matmul(matrix, graph.stack(numbers)))
+    assert np.array_equal(np.concatenate([part.values for part in form.parts], 1), matrix)

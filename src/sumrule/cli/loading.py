@@ -61,16 +61,16 @@ def load_fit(path: Path, targets: Sequence[str] = (), optional: bool = False) ->
 
 
 def _parts(target: str) -> tuple[Path, str]:
-    file, _, function = target.rpartition(":") if ".py:" in target else (target, "", "")
+    file, _, function = target.rpartition(":") if ".py:" in target.lower() else (target, "", "")
     return Path(file), function
 
 
 def load_model(target: str, data: DataFile | None, include_paths: Sequence[Path] = ()) -> Model:
     """``target`` is ``FILE.stan``, ``FILE.py`` or ``FILE.py:function``."""
     path, function = _parts(target)
-    if path.suffix == ".stan":
+    if path.suffix.lower() == ".stan":
         return _stan_model(path, data, include_paths)
-    if path.suffix != ".py":
+    if path.suffix.lower() != ".py":
         raise ModelError(f"Cannot tell the language of {path} from its name.", hint="Models end in .py or .stan.")
     return _bound(_model_function(_run(path), path, function), data)
 
@@ -79,7 +79,9 @@ def _stan_model(path: Path, data: DataFile | None, include_paths: Sequence[Path]
     from sumrule.frontend.stan import checker, lowering, read_program
     from sumrule.frontend.stan.data import Data
 
-    program = checker.check(read_program(path), str(path), include_paths)
+    if not (code := read_program(path)).strip():
+        raise ModelError(f"{path} is empty.")
+    program = checker.check(code, str(path), include_paths)
     lowering.warn_of_integer_division(program)
     values = data and Data(data.path, program.data, data.read).values
     return lowering.StanModel(program, values, path.stem)

@@ -18,6 +18,7 @@ from sumrule.compiler.lowering.tables import tabulated
 from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
 from sumrule.compiler.program import Program
 from sumrule.errors import SumruleError
+from sumrule.limits import require_room
 
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
 _MOST_IN_NUMPY = 6 * 10**7  # Operations.
@@ -209,6 +210,8 @@ def evaluate_rows_or_nan(
 
 def _with_streams(outputs: Sequence[Node], rows: Mapping[Node, Any]) -> tuple[int, dict[Node, Any]]:
     count = len(next(iter(rows.values())))
+    size = sum(node.size for node in outputs)
+    require_room(count * size, f"{count:,} draws of {size:,} values", "Ask for fewer draws, or for fewer values.")
     streams = {free for output in outputs for free in output.free} - rows.keys()
     return count, {**rows, **{stream: np.zeros(count) for stream in sorted(streams, key=lambda node: node.serial)}}
 

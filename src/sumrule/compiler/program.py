@@ -17,6 +17,7 @@ from sumrule.compiler.llvm.emit import emit
 from sumrule.compiler.llvm.target import Target, current_target
 from sumrule.compiler.ops import Scalar
 from sumrule.errors import InferenceError, SumruleError
+from sumrule.limits import memory
 from sumrule.threads import map_on_threads
 
 _FIRST_WORDS = 2**16
@@ -39,7 +40,7 @@ class Workspace:
         """Make room after a run that ended with OUT_OF_MEMORY, so that it can be tried again."""
         words = 4 * self._memory.size
         try:
-            if 8 * words > MOST_BYTES:
+            if 8 * words > min(MOST_BYTES, memory()):
                 raise MemoryError
             self._use(words)
         except MemoryError:

@@ -23,6 +23,7 @@ from sumrule.distributions.constraints import Condition, Constraint, Interval
 from sumrule.distributions.inversion import least_float, with_implicit_gradient
 from sumrule.distributions.parameters import Parameter, bind, find_symbolic, to_node
 from sumrule.errors import ModelError
+from sumrule.limits import require_room
 
 _stan_name: ContextVar[str | None] = ContextVar("stan_name", default=None)
 _ROUNDING = 1e-14  # A discrete CDF this close to a probability, in proportion, has reached it.
@@ -376,6 +377,7 @@ class Distribution:
         lengths = tuple(map(int, np.atleast_1d(size)))
         rows, event = (lengths[:-1], lengths[-1:]) if self.has_open_length and lengths else (lengths, self.event_shape)
         shape = rows + self.batch_shape + event
+        require_room(math.prod(shape), f"Draws of {self.name} with shape {shape}", "Ask for fewer.")
         return _plain(graph.evaluate([self.random(stream, shape)], {stream: 0.0}, rng)[0])
 
 

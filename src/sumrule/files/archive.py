@@ -5,8 +5,6 @@ import datetime
 import json
 import math
 import os
-import secrets
-import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +14,7 @@ import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.errors import DataError
+from sumrule.files.replacing import replacing
 
 FORMAT, VERSION = "sumrule fit", 1
 _INDEX = "fit.json"
@@ -107,28 +106,6 @@ class Writer:
             columns.append(self.encode([column.name, values, levels]))
         index = self._array(value.index.to_numpy()) if library == "pandas" else None
         return {"frame" if is_frame else "column": columns, "library": library, "index": index}
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Any]:
-    """A new file that takes the place of ``path`` only once it is whole and on the disk."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise DataError(f"Cannot write {path}: it is not a file.")
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def write(path: Path, describe: Callable[[Writer], Mapping[str, Any]]) -> None:

@@ -18,6 +18,9 @@ _SPACES = r"\x{20}\x{a0}\x{202f}\x{2009}'\x{2019}"  # Between thousands, whateve
 _OTHER_MARK = {".": ",", ",": "."}
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
 _MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
+_WITH_UNIT = (
+    r"-?\d[\d.,]*([ \x{a0}]?[%°\p{Sc}]\pL?|[ \x{a0}]\pL[\pL/]{0,3})|-?\p{Sc} ?\d[\d.,]*"  # Not 2a, which is a label.
+)
 _SPREADSHEET_ERROR = r"#(div/0!|value!|ref!|num!|name\?|null!)"
 
 _Marks: TypeAlias = Callable[[], tuple[bool, bool]]
@@ -110,6 +113,9 @@ def _refuse_stray_word(grid: Grid, name: str, is_mostly_numeric: bool) -> None:
     """Whole numbers may be labels beside words (chromosomes 1, 2 and X), but fractions are measurements."""
     hint = "Correct it, or write NA if it is missing."
     _refuse_first(grid, name, _matches(_SPREADSHEET_ERROR), "a spreadsheet error", hint)
+    if is_mostly_numeric and _count(grid, f"NOT ({_IS_NUMERIC} OR {_matches(_WITH_UNIT)})") == (0,):
+        unit = "Remove the unit, and convert the number if the others have another one."
+        _refuse_first(grid, name, f"NOT {_IS_NUMERIC}", "but its other values are numbers without a unit", unit)
     if is_mostly_numeric and _count(grid, f"{_IS_NUMERIC} AND regexp_matches(cell, '[.,]')") != (0,):
         _refuse_first(grid, name, f"NOT {_IS_NUMERIC}", "but its other values are numbers", hint)
 

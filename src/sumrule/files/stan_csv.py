@@ -1,9 +1,11 @@
 """Write draws in the files that CmdStan's sampler leaves, for CmdStanPy, CmdStanR and ArviZ to read."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sumrule.errors import DataError
+from sumrule.files.replacing import replacing, seal
 from sumrule.files.values import Array
 
 SAMPLER_COLUMNS = ("lp__", "accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__")
@@ -52,14 +55,22 @@ def write_stan_csv(
         raise DataError(f"There are no draws to write to {path}.")
     chains, count = next(iter(variables.values())).shape[:2]
     columns = {name: np.broadcast_to(stats.get(name, 0), (chains, count)) for name in SAMPLER_COLUMNS} | variables
-    names = [column for name, values in columns.items() for column in _column_names(name, values.shape[2:])]
+    stems = {name: _stem(name) for name in columns}
+    owners = {stem: name for name, stem in stems.items()}
+    for name, stem in stems.items():
+        if owners[stem] != name:
+            message = f"{name!r} and {owners[stem]!r} would both be called {stem} in {path}."
+            raise DataError(message, hint="Stan CSV allows only letters, digits and '_' in names: rename one.")
+    names = [column for name, values in columns.items() for column in _column_names(stems[name], values.shape[2:])]
 
     paths = [path] if chains == 1 else [path.with_stem(f"{path.stem}_{chain + 1}") for chain in range(chains)]
-    try:
+    with contextlib.ExitStack() as drafts:  # No file is replaced until all are written, so two runs are not mixed.
         for chain, target in enumerate(paths):
-            _write_chain(target, chain, names, {name: values[chain] for name, values in columns.items()}, settings)
-    except OSError as error:
-        raise DataError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+            rows = {name: values[chain] for name, values in columns.items()}
+            for place, lines in _chain_files(target, chain, names, rows, settings).items():
+                file = drafts.enter_context(replacing(place))
+                file.writelines(f"{line}\n".encode() for line in lines)
+                seal(file)
     return paths
 
 
@@ -68,15 +79,18 @@ def _plain_name(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-def _column_names(name: str, shape: tuple[int, ...]) -> Iterator[str]:
-    stem = ":".join(map(_plain_name, re.split(r"\.(?=\d+(?:\.|$))", name)))
+def _stem(name: str) -> str:
+    return ":".join(map(_plain_name, re.split(r"\.(?=\d+(?:\.|$))", name)))
+
+
+def _column_names(stem: str, shape: tuple[int, ...]) -> Iterator[str]:
     for reverse_index in np.ndindex(shape[::-1]):  # The first index moves fastest.
         yield ".".join([stem, *(str(i + 1) for i in reversed(reverse_index))])
 
 
-def _write_chain(
+def _chain_files(
     path: Path, chain: int, names: list[str], columns: dict[str, Array], settings: SamplerSettings
-) -> None:
+) -> dict[Path, Iterable[str]]:
     count = len(columns["lp__"])
     step = float(columns["stepsize__"][-1]) if count else 0.0
     diagonal = [] if settings.inverse_metric is None else np.asarray(settings.inverse_metric, float)[chain].tolist()
@@ -95,17 +109,19 @@ def _write_chain(
         "",
     ]
     blocks = [values.astype(np.int8) if values.dtype == bool else values for values in columns.values()]
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(f"# {line}\n" for line in _config_lines(config))
-        file.write(",".join(names) + "\n")
-        file.writelines(f"# {line}\n" for line in adaptation)
-        for draw in range(count):
-            file.write(",".join([str(cell) for block in blocks for cell in block[draw].ravel("F").tolist()]) + "\n")
-        file.writelines(f"# {line}\n" for line in timing)
-
-    path.with_name(f"{path.stem}_config.json").write_text(json.dumps(config, indent=2))
+    lines = itertools.chain(
+        (f"# {line}" for line in _config_lines(config)),
+        [",".join(names)],
+        (f"# {line}" for line in adaptation),
+        (",".join([str(x) for block in blocks for x in block[draw].ravel("F").tolist()]) for draw in range(count)),
+        (f"# {line}" for line in timing),
+    )
     tuning = {"stepsize": step or np.nan, "metric_type": metric, "inv_metric": diagonal}
-    path.with_name(f"{path.stem}_metric.json").write_text(json.dumps(tuning))
+    return {
+        path: lines,
+        path.with_name(f"{path.stem}_config.json"): [json.dumps(config, indent=2)],
+        path.with_name(f"{path.stem}_metric.json"): [json.dumps(tuning)],
+    }
 
 
 def _config(path: Path, chain: int, count: int, metric: str, settings: SamplerSettings) -> dict[str, Any]:

@@ -14,6 +14,8 @@ Value: TypeAlias = "bool | int | float | str | Array | tuple[Value, ...]"
 
 EXACT_WHOLE_LIMIT = 2**53  # From here on a float cannot tell neighbouring whole numbers apart.
 GAP_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"})
+# What a word processor puts for a typed quote or hyphen, and marks that show nothing.
+_TYPED_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2014", "''\"\"----", "\xad\u200b\u2060\ufeff")
 # Leading zeros and very long runs of digits mark codes, which arithmetic would spoil.
 _QUOTED_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?|(?i:inf|infinity|nan))")
 
@@ -28,6 +30,10 @@ def narrow(numbers: Array) -> Array:
 def labels(cells: list[Any]) -> Array:
     """Cells as text, with None for gaps. Spellings that look alike on screen become one label."""
     tidied = {cell: _label(cell) for cell in set(cells)}
+    spellings: dict[str, str] = {}  # A label keeps its own marks, unless the column also has it with others.
+    for label in sorted(filter(None, tidied.values()), key=lambda text: (len(text), text)):
+        spellings.setdefault(label.translate(_TYPED_MARKS), label)
+    tidied = {cell: label and spellings[label.translate(_TYPED_MARKS)] for cell, label in tidied.items()}
     return np.fromiter(map(tidied.__getitem__, cells), dtype=object, count=len(cells))
 
 

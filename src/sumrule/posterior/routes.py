@@ -10,6 +10,7 @@ from sumrule.errors import InferenceError
 from sumrule.inference import nuts, planner
 from sumrule.inference.proposals import MOST_DENSE
 from sumrule.inference.quadrature import Unresolved
+from sumrule.limits import require_room_for_fit
 from sumrule.models import Model
 from sumrule.posterior.computed import ComputedSource
 from sumrule.posterior.points import PointSource
@@ -108,6 +109,7 @@ def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: 
     failures: list[Trial] = []
     while True:
         problem = planner.plan(model, method, rewrite, failures)
+        require_room_for_fit(problem.model.dim, settings)
         init = {"init": planner.remaining_init(problem, settings["init"])} if "init" in settings else {}
         source = ROUTES[method].run(problem, **settings | init)
         if source.partial or (failure := planner.too_coarse(problem, source.values)) is None:

@@ -13,6 +13,7 @@ from sumrule.diagnostics import Convergence, Diagnostics, convergence, moments
 from sumrule.errors import InferenceError, ModelError, did_you_mean
 from sumrule.files import SamplerSettings
 from sumrule.inference.evidence import log_prior_mass
+from sumrule.limits import require_room
 from sumrule.models import Model
 from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.laws import Empirical, Law
@@ -79,6 +80,13 @@ class Source(abc.ABC):
 
     def draws(self, names: Sequence[str]) -> list[Array]:
         if lacking := [name for name in names if self.variable(name).name not in self._draws]:
+            count, sizes = math.prod(self.shape), {name: self.variable(name).size for name in lacking}
+            largest = max(sizes, key=sizes.__getitem__)
+            require_room(
+                count * sum(sizes.values()),
+                f"{count:,} draws of {largest}, which has {sizes[largest]:,} elements,",
+                f"Ask for fewer draws, or track only the part or the summary of {largest} that you need.",
+            )
             self._draws |= self._draw(lacking)
         return [self._draws[name] for name in names]
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sumrule.errors import DataError
-from sumrule.files.archive import as_path, replacing
+from sumrule.files.archive import as_path
+from sumrule.files.replacing import replacing
 from sumrule.posterior import Posterior
 from sumrule.posterior.points import counted
 from sumrule.report.chart import Chart, spaced

@@ -9,7 +9,8 @@ import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.errors import SumruleError
-from sumrule.files.archive import as_path, replacing
+from sumrule.files.archive import as_path
+from sumrule.files.replacing import replacing
 from sumrule.markup import escaped, html_table, shortened
 from sumrule.posterior import Posterior
 from sumrule.posterior.summary import Summary

@@ -16,9 +16,11 @@ from sumrule.compiler.math import elementary
 from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
 from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError
+from sumrule.limits import memory, too_large
 
 _interned: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
 _TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+_VIEWS = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE)  # Their values may take no memory.
 _draws = itertools.count()
 
 
@@ -29,6 +31,8 @@ def make(kind: Kind, args: Sequence[Node], attr: Any, shape: Shape, type: Scalar
     if node is None:
         node = Node(kind, tuple(args), attr, shape, type)
         if not node.free:
+            if kind not in _VIEWS and is_static(shape) and 8 * node.size > memory():
+                raise too_large("This value", shape, node.span)
             with np.errstate(all="ignore"):
                 node.value = compute(node, [arg.value for arg in args], shape)  # type: ignore[arg-type]
         _interned[key] = node

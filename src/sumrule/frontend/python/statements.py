@@ -1,6 +1,7 @@
 """The calls that add sites to a model."""
 
 import dataclasses
+import math
 import operator
 from typing import Any
 
@@ -10,13 +11,14 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import Distribution
 from sumrule.distributions.parameters import find_symbolic
-from sumrule.errors import DataError, ModelError, element
+from sumrule.errors import DataError, ModelError, element, unit_hint
 from sumrule.frontend.python.data import as_numbers, as_objects
 from sumrule.frontend.python.gaps import filled, refuse_computed_gaps
 from sumrule.frontend.python.grouping import Grouping, encode, labels_over
 from sumrule.frontend.python.recording import Recording, Sampled, recording_for
 from sumrule.frontend.python.suitability import check_priors_suit
 from sumrule.frontend.python.tracer import Traced
+from sumrule.limits import most_elements, too_large
 from sumrule.models import Factor, Labels, Tracked
 
 Lengths = tuple[Any, ...]
@@ -123,6 +125,8 @@ def _declared_shape(name: str, distribution: Distribution, shape: Any, labels: L
         if min(lengths, default=0) < 0:
             raise ModelError(f"The shape of {name} must be whole numbers, none negative, but is {shape}.", span)
         declared = tuple(lengths)
+    if math.prod(declared) > most_elements():
+        raise too_large(name, declared, span)
     _check_labels(name, declared, labels)
     if not _fits(distribution, declared):
         hint = "shape= is the shape of the whole variable, event axes included; over= names its leading axes."
@@ -151,6 +155,7 @@ def _as_data(name: str, values: Any, states: Any = None) -> Node:
     if index is None:
         raise DataError(f"{name} must be an array of numbers, with rows of one length.", graph.current_span())
     hint = "Name the outcomes with Categorical(p, states=[...]), or number them with sr.factor."
+    hint = unit_hint(objects[index]) or hint
     raise DataError(f"{element(name, index)} is {objects[index]!r:.60}, not a number.", graph.current_span(), hint)
 
 

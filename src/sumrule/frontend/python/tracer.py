@@ -14,11 +14,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Handle, Node
 from sumrule.compiler.ops import NUMPY_TYPES
-from sumrule.errors import DataError, ModelError, did_you_mean, element
+from sumrule.errors import DataError, ModelError, did_you_mean, element, unit_hint
 from sumrule.frontend.python.numpy_api import FUNCTIONS, NotTracedError, build, build_ufunc
 from sumrule.frontend.python.numpy_api.table import plain
 from sumrule.frontend.python.recording import active_recording, reduced
 from sumrule.frontend.python.reductions import REDUCTIONS
+from sumrule.limits import most_elements, too_large
 
 _AS_CONDITION = (
     "Write np.where(condition, a, b) for if and else, &, | and ~ for and, or and not, "
@@ -47,7 +48,11 @@ def wrap(result: Any) -> Any:
     if isinstance(result, tuple | list):
         parts = [wrap(part) for part in result]
         return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
-    return Traced(result) if isinstance(result, Node) else result
+    if not isinstance(result, Node):
+        return result
+    if graph.is_static(result.shape) and result.size > most_elements():
+        raise too_large("This value", result.shape, graph.current_span())
+    return Traced(result)
 
 
 def _is_text(x: Any) -> bool:
@@ -63,7 +68,7 @@ def _refuse_words(operand: Any) -> None:
             float(item if isinstance(item, str) else 0)
         except ValueError:
             message = f"{element(name, index)} is {item!r:.60}, but the model uses it as a number."
-            hint = "Correct the data, or if these are labels, number them with sr.factor."
+            hint = unit_hint(item) or "Correct the data, or if these are labels, number them with sr.factor."
             raise DataError(message, graph.current_span(), hint) from None
 
 

@@ -44,10 +44,12 @@ def from_stan(
 
 
 def read_program(path: Location) -> str:
+    from sumrule.frontend.stan.syntax.lexer import source_text
+
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f"The path of a program cannot be {type(path).__name__}.", hint="Pass data as data=.")
     try:
-        return Path(path).read_bytes().decode("utf-8-sig", errors="replace")
+        return source_text(Path(path))
     except (OSError, ValueError) as error:
         if "{" in str(path):
             raise ModelError("This is the text of a program, not its path.", hint="Pass it as code=.") from None

@@ -10,7 +10,7 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array
-from sumrule.errors import DataError, ModelError, did_you_mean, element
+from sumrule.errors import DataError, ModelError, did_you_mean, element, unit_hint
 from sumrule.files import read_data
 from sumrule.files.values import EXACT_WHOLE_LIMIT
 from sumrule.frontend.python.data import as_numbers, as_objects, from_table_library
@@ -114,7 +114,10 @@ def _numbers(name: str, value: Any) -> Array:
     for index, item in np.ndenumerate(objects) if objects is not None else ():
         if as_numbers([item]) is None:
             hint = "Stan takes only numbers: replace labels with codes from 1." if isinstance(item, str) else None
-            raise DataError(f"{element(name, index, origin=1)} is {item!r:.60}, which is not a number.", hint=hint)
+            raise DataError(
+                f"{element(name, index, origin=1)} is {item!r:.60}, which is not a number.",
+                hint=unit_hint(item) or hint,
+            )
     raise DataError(f"The rows of {name} differ in length.", hint="Stan's arrays are rectangular.")
 
 

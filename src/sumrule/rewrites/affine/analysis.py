@@ -121,10 +121,13 @@ class Analysis:
 
     def _concatenate(self, node: Node, *args: Node) -> tuple[Sequence[Part], Node | None]:
         forms, parts = [self.of(arg) for arg in args], []
+        if node.size * sum(len(form.parts) for form in forms) > MOST_SLOTS:  # Each part spans the whole result.
+            raise self.refusal(node)
+        owners = np.concatenate([np.full(form.shape, k) for k, form in enumerate(forms)], node.attr)
+        places = np.concatenate([positions(form.shape) for form in forms], node.attr)
         for k, form in enumerate(forms):
             if form.parts:
-                tables = [np.where(j == k, positions(other.shape), -1) for j, other in enumerate(forms)]
-                parts += _totals(form, np.concatenate(tables, node.attr)[..., None])
+                parts += _totals(form, np.where(owners == k, places, -1)[..., None])
         return parts, _offset(forms, lambda *offsets: graph.concatenate(offsets, node.attr))
 
     def _reduce(self, node: Node, x: Node) -> tuple[Sequence[Part], Node | None]:
@@ -137,10 +140,12 @@ class Analysis:
         shape = (*node.shape[:-1], left.shape[-1], node.shape[-1])  # Of the products, before they are summed.
         form, multiplier, parts = self.of(varying), graph.expand_dims(other, -3 if on_left else -1), []
         for part in form.parts:
-            if math.prod(shape) * part.width > other.size:
-                part.limited(math.prod(shape))  # type: ignore[arg-type]
             spread = part.map(lambda array: np.expand_dims(array, -2 if on_left else -4)).padded(len(shape))
-            parts.append(spread.times(multiplier).summed(shape, (len(shape) - 2,)))
+            spread, factors = _where_used(spread, multiplier)
+            products = (*shape[:-2], factors.shape[-2], shape[-1])
+            if math.prod(products) * part.width > other.size:
+                part.limited(math.prod(products))  # type: ignore[arg-type]
+            parts.append(spread.times(factors).summed(products, (len(shape) - 2,)))
         return parts, _offset([form], lambda offset: offset @ other if on_left else other @ offset)
 
     def _pick(self, node: Node, call: Node) -> tuple[Sequence[Part], Node | None]:
@@ -178,6 +183,15 @@ class Expansion(Analysis):
                     parts.append(Part.of(node.attr(1.0, number)).padded(node.ndim).times(form.offset))
                 return parts, None
         return super()._elementwise(node, *args)
+
+
+def _where_used(part: Part, multiplier: Node) -> tuple[Part, Node]:
+    """Both sides of a product, less the inner positions at which the part is 0, as a piece of a stack mostly is."""
+    is_used = np.moveaxis(part.values, -3, 0).reshape(part.values.shape[-3], -1).any(1)
+    if is_used.all() or not is_used.any():
+        return part, multiplier
+    used = np.flatnonzero(is_used)
+    return part.map(lambda x: x.take(used, -3) if x.shape[-3] > 1 else x), graph.take(multiplier, used, -2)
 
 
 def _itself(node: Node) -> Affine:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -140,19 +141,32 @@ def _from_source(source: str, data: Any, name: str, seed: int) -> StanModel:
     return StanModel(checker.check(source), data, name, seed)
 
 
+_earlier_limits: list[int] = []  # One for each lowering under way, on any thread. The first is the user's own.
+_limit_lock = threading.Lock()
+
+
 @contextlib.contextmanager
-def _room_to_lower() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+def _deep_recursion() -> Iterator[None]:
+    with _limit_lock:
+        _earlier_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_earlier_limits[0], _PYTHON_FRAMES))
     try:
         yield
+    finally:
+        with _limit_lock:
+            sys.setrecursionlimit(_earlier_limits.pop())
+
+
+@contextlib.contextmanager
+def _room_to_lower() -> Iterator[None]:
+    try:
+        with _deep_recursion():
+            yield
     except MemoryError:
         raise ModelError("The program needs more memory than there is.", hint="Check the sizes it declares.") from None
     except RecursionError:
         hint = "A function that is given to map_rect or a solver cannot give itself to one again."
         raise ModelError("The program's functions call each other without end.", hint=hint) from None
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def warn_of_integer_division(program: tree.Program) -> None:

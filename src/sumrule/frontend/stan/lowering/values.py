@@ -1,8 +1,6 @@
 """Stan's values as nodes, or as tuples of them."""
 
-import functools
 import math
-import os
 from typing import Any
 
 from sumrule.compiler import graph
@@ -11,15 +9,9 @@ from sumrule.compiler.ops import FLOAT, INT, Scalar
 from sumrule.frontend.stan.library.constraints import Declared
 from sumrule.frontend.stan.lowering.selection import fatal_rule
 from sumrule.frontend.stan.types import Type
+from sumrule.limits import most_elements
 
 _UNSET = {FLOAT: math.nan, INT: -(2**31)}  # What Stan's variables hold before they are assigned.
-_BYTES_AN_ELEMENT = 32  # Its value, its derivative, and a copy of each.
-
-
-@functools.cache
-def _most_elements() -> int:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
-    return min(memory // _BYTES_AN_ELEMENT, 2**31 - 1)  # Stan counts a container's elements in an int.
 
 
 def leaves(value: Any) -> list[Any]:
@@ -60,12 +52,12 @@ def unset(name: str, declared: Declared, outer: Shape = ()) -> Any:
     if declared.items:
         return tuple(unset(name, item, shape) for item in declared.items)
     size = graph.as_node(math.prod(graph.cast(dim, FLOAT) if isinstance(dim, Node) else float(dim) for dim in shape))
-    if shape and graph.bounds(size)[1] > _most_elements():
+    if shape and graph.bounds(size)[1] > most_elements():
         rule = fatal_rule(
             f"{name} is declared with {{0}} elements, which is more than memory can hold.", "Check its sizes."
         )
         axis = next((k for k, dim in enumerate(shape) if isinstance(dim, Node)), 0)
-        checked = graph.require(shape[axis], size <= _most_elements(), rule, size)
+        checked = graph.require(shape[axis], size <= most_elements(), rule, size)
         shape = (*shape[:axis], graph.as_dim(checked), *shape[axis + 1 :])
     return graph.broadcast_to(_UNSET[INT if declared.keyword == "int" else FLOAT], shape)
 

@@ -1,5 +1,6 @@
 """Cuts source into tokens, each with its place, and follows ``#include``."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -126,7 +127,7 @@ class Lexer:
         places = [*(folder / name.lstrip("/") for folder in folders), *([Path(name)] if name.startswith("/") else [])]
         try:
             path = next((place.resolve() for place in places if place.is_file()), None)
-            code = path.read_text(encoding="utf-8", errors="replace") if path else ""
+            code = source_text(path) if path else ""
         except OSError as error:
             raise ModelError(f"The included file '{name}' cannot be read: {error.strerror}.", span) from None
         if path is None:
@@ -142,3 +143,9 @@ class Lexer:
         self._including.append(path)
         yield from self.tokens(code, str(path))
         self._including.pop()
+
+
+def source_text(path: Path) -> str:
+    """A file in any Unicode encoding. In another, only the letters of comments and strings are lost."""
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")
