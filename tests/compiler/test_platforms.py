@@ -97,3 +97,13 @@ def test_a_generators_address_is_a_bitgen_t():
     ours, theirs = np.random.default_rng(1), np.random.default_rng(1)
     address = ctypes.cast(ours.bit_generator.ctypes.bit_generator, ctypes.c_void_p).value
     assert foreign.numpy_function("random_standard_normal", (), foreign.FLOAT)(address) == theirs.standard_normal()
+
+
+def test_a_long_block_is_cut_and_computes_the_same():
+    q, weights = graph.variable("q", (300,)), np.linspace(1, 2, 300)
+    density = compile_density(q, graph.grand_total([q[k] * q[k - 1] * float(w) for k, w in enumerate(weights)]))
+    assert "piece" in density.show("llvm")
+    x = np.cos(np.arange(300))
+    value, gradient = density(x)
+    assert value == pytest.approx(weights @ (x * np.roll(x, 1)))
+    assert gradient == pytest.approx(weights * np.roll(x, 1) + np.roll(weights * x, -1))

@@ -376,7 +376,7 @@ class Distribution:
         stream, rng = graph.variable("stream"), np.random.default_rng(seed)
         lengths = tuple(map(int, np.atleast_1d(size)))
         rows, event = (lengths[:-1], lengths[-1:]) if self.has_open_length and lengths else (lengths, self.event_shape)
-        shape = rows + self.batch_shape + event
+        shape: Any = rows + self.batch_shape + event
         require_room(math.prod(shape), f"Draws of {self.name} with shape {shape}", "Ask for fewer.")
         return _plain(graph.evaluate([self.random(stream, shape)], {stream: 0.0}, rng)[0])
 

@@ -218,16 +218,22 @@ class Mixed(Complete):
         return np.where(p == 0, limits[0], np.where(p == 1, limits[1], result))
 
     def _solved(self, tails: Array, upper: bool) -> Array:
-        """Newton's method on the log of the tail. A step that leaves the bracket halves it, by the floats' order."""
+        """Newton's method on the log of the tail, against the log of the distance from its end if it has one.
+
+        A step that leaves the bracket halves it, by the floats' order.
+        """
         sign, (low, high) = -1 if upper else 1, (limit + np.zeros(tails.shape) for limit in self._limits())
         x = self.mean() + sign * self.sd() * np.log(tails / (1 - tails)) / 1.8
+        edge = high if upper else low  # Near a finite one the tail is about a power of the distance from it.
+        x = np.where(sign * (x - edge) <= 0, edge + (self.mean() - edge) * tails, x)
         done = np.zeros(x.shape, bool)
         for _ in range(200):
             x = np.where(done | (low < x) & (x < high), x, _between(low, high))
             found = self.tail(x, upper)
             miss = sign * np.log(found / tails)
             low, high = np.where(miss < 0, x, low), np.where(miss > 0, x, high)
-            done, following = (np.abs(miss) < 1e-8) | (tails == 0), x - miss * found / self.pdf(x)
+            done, step, reach = (np.abs(miss) < 1e-8) | (tails == 0), -miss * found / self.pdf(x), x - edge
+            following = x + np.where(np.isfinite(edge), reach * np.expm1(step / reach), step)
             if (done | (np.nextafter(low, np.inf) >= high)).all():
                 break
             x = np.where(done, x, following)

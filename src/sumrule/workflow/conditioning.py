@@ -60,7 +60,7 @@ def _sample(model: Model, rows: Mapping[Node, Array], rng: "np.random.Generator"
     path, gradients = np.empty((2, _TRANSITIONS, model.dim))
     stats, positions, divergent = np.empty((_TRANSITIONS, len(STATS))), np.empty((count, model.dim)), 0.0
     for turn, draw in enumerate([*rng.integers(count, size=_WARMUP_DRAWS), *range(count)]):
-        runner.chain.warming = turn < _WARMUP_DRAWS
+        runner.chain.warming, runner.chain.path.refines = turn < _WARMUP_DRAWS, turn > 0
         runner.move_to(start(draw, point))
         runner.write_to(path, stats, gradients)
         runner.until += _TRANSITIONS

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 DOUBLE, I64, I32, I1, PTR, VOID = "double", "i64", "i32", "i1", "ptr", "void"
 _MANGLED = {DOUBLE: "f64", PTR: "p0"}
+_LONGEST_BLOCK, _PIECE = 2000, 200  # Instructions.
 
 
 class Operand(NamedTuple):
@@ -51,7 +52,29 @@ class Module:
     def define(self, name: str, result: str, parameters: Sequence[Operand], body: "Text", public: bool) -> None:
         result = f"zeroext {result}" if public and result == I1 else result  # C reads a whole byte of a bool.
         head = f'define {"" if public else "internal "}{result} @"{name}"({", ".join(map(str, parameters))}) #0 {{'
-        self.definitions[name] = "\n".join([head, *body.lines, "}"])
+        self.definitions[name] = "\n".join([head, *self._in_short_blocks(body.lines), "}"])
+
+    def _in_short_blocks(self, lines: list[str]) -> list[str]:
+        """LLVM's time grows with the square of a block's length, so very long ones are cut.
+
+        It would join the pieces again, but for a branch between them that it cannot know is never taken.
+        """
+        if len(lines) <= _LONGEST_BLOCK:
+            return lines
+        first = max((k + 1 for k, line in enumerate(lines) if " = alloca " in line), default=0)  # They must lead.
+        ends = [first, *(k for k in range(first, len(lines)) if lines[k].endswith(":")), len(lines)]
+        long = [(start, end) for start, end in itertools.pairwise(ends) if end - start > _LONGEST_BLOCK]
+        cuts = {k for start, end in long for k in range(start + _PIECE, end - 1, _PIECE)}
+        if not cuts:
+            return lines
+        self.declarations["llvm.trap"] = "declare void @llvm.trap()"
+        result = ["  %never = alloca i1", "  store volatile i1 0, ptr %never"]
+        for k, line in enumerate(lines):
+            if k in cuts:
+                branch = f"  br i1 %never{k}, label %trap, label %piece{k}, !prof !1"
+                result += [f"  %never{k} = load volatile i1, ptr %never", branch, f"piece{k}:"]
+            result.append(line)
+        return [*result, "trap:", "  call void @llvm.trap()", "  unreachable"]
 
     def map_of(self, function: str, width: int) -> str:
         """The name of a function that applies one of the C library to each lane of a vector."""
