@@ -38,6 +38,8 @@ def _frames(posterior: Posterior, name: str, rows: Mapping[str, Any], most: int,
     places = np.concatenate([mark.x for chart in charts for mark in chart.marks])
     low, high, top = places.min(), places.max(), max(chart.y_limits[1] or 0 for chart in charts)
     margin = 0.6 * any(mark.kind == "bars" for chart in charts for mark in chart.marks)
+    if not margin:  # Each curve then runs the whole width.
+        charts = [density(marginal, between=(low, high)) for marginal in marginals]
     for count, chart in zip(counts, charts, strict=True):
         chart.title = f"After {counted(count, 'new row')}"
         chart.x_limits, chart.y_limits = (low - margin, high + margin), (0, top)

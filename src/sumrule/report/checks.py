@@ -10,7 +10,7 @@ from sumrule.report.draws import whole
 from sumrule.report.results import require
 from sumrule.workflow.checks import Check, DataSets
 
-_FEWEST_SMOOTHED, _MOST_SMOOTHED = 5, 500
+_FEWEST_SMOOTHED, _MOST_SMOOTHED = 5, 2000
 _MOST_BARS = 40
 
 

@@ -51,7 +51,7 @@ def figure(charts: Sequence[Chart | None], ax: Any, across: int = 3, note: str =
     else:
         for chart, panel in zip(charts, panels, strict=False):
             beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if chart and chart.full else {}
-            _legend(panel, [panel], edgecolor="none", **beside)
+            _legend(panel, [panel], edgecolor="0.85", **beside)
     return whole.figure  # type: ignore[no-any-return]
 
 

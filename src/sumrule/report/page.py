@@ -96,7 +96,7 @@ def _estimates(summary: Summary, first: int | None) -> Iterator[str]:
             long[variable] = own
         else:
             short += own
-    yield _paragraph("The true value lies between the 5% and 95% columns with probability 0.9, if the model holds.")
+    yield _paragraph("Under this model, each value lies between the 5% and 95% columns with probability 0.9.")
     if short:
         yield _folded("Estimates", headings, short) if len(short) > 4 * _OPEN_ROWS else _table(headings, short)
     for variable, own in long.items():

@@ -51,6 +51,10 @@ def prior_posterior(posterior: Posterior, elements: Sequence[Element], prior: Po
     return charts
 
 
+def _named(action: object) -> str:
+    return f"{action:g}" if isinstance(action, float) else str(action)
+
+
 def utility(decision: Decision) -> Chart:
     """A curve over many actions that are numbers, and otherwise a row for each."""
     require(decision, Decision, "post.decide")
@@ -62,8 +66,11 @@ def utility(decision: Decision) -> Chart:
     else:
         rows = {repr(action): _around(x.value, x.error) for action, x in found.items()}  # 1 and "1" are two actions.
         chart = intervals({"": rows}, "expected utility, \N{PLUS-MINUS SIGN} 2 standard errors")
-        chart.y_names, place = row_names(list(found), len(chart.y_names)), (best, list(found).index(decision.best))
-    chart.marks.append(Mark("dots", [place[0]], [place[1]], 1, f"best: {decision.best}", 9))
+        chart.y_names, place = (
+            row_names(list(map(_named, found)), len(chart.y_names)),
+            (best, list(found).index(decision.best)),
+        )
+    chart.marks.append(Mark("dots", [place[0]], [place[1]], 1, f"best: {_named(decision.best)}", 9))
     return chart
 
 
