@@ -62,6 +62,6 @@ def require_room_for_fit(dim: int, settings: Mapping[str, Any]) -> None:
         count = settings.get(name) or 0
         require_room(
             chains * (count * (dim + _BESIDE_A_POINT) + _WORKING_POINTS * dim),
-            f"{chains:,} chains with {name}={count:,} in {dim:,} dimensions",
-            "Ask for fewer, or make the model smaller.",
+            f"{chains:,} chains with {name}={count:,}" + (f" in {dim:,} dimensions" if dim else ""),
+            "Ask for fewer, or make the model smaller." if dim else "Ask for fewer.",
         )

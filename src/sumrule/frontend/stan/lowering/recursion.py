@@ -1,6 +1,7 @@
 """Recursive functions as kernel functions. The reverse of a call runs the function again, and then backwards."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from sumrule.frontend.stan.lowering.values import leaves, regrouped, scalar_of
 if TYPE_CHECKING:
     from sumrule.frontend.stan.lowering.general import General
 
-_STACK_BYTES = 2**22  # What recursion may use: half of a thread's stack.
+_STACK_BYTES = 2**19 if sys.platform == "win32" else 2**22  # What recursion may use: half of a thread's stack.
 
 
 class Routines:
