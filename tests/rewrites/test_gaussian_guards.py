@@ -65,14 +65,15 @@ def test_the_mean_of_a_population_that_stays_is_left_alone():
     assert left(model) == ["mu", "tau", "a"]
 
 
-def test_of_two_large_crossed_factors_only_one_goes():
+@pytest.mark.parametrize(("levels", "stay"), [((4000, 400), ["b"]), ((500, 400), ["a", "b"])])
+def test_of_two_large_crossed_factors_only_a_far_larger_one_goes(levels, stay):
     rng = np.random.default_rng(0)
-    i, j, y = rng.integers(0, 500, 3000), rng.integers(0, 400, 3000), rng.normal(size=3000)
+    (i, j), y = (rng.integers(0, count, 3 * levels[0]) for count in levels), rng.normal(size=3 * levels[0])
 
     def model():
-        observe(normal("a", 0, scale("tau"), 500)[i] + normal("b", 0, scale("omega"), 400)[j], 1, y)
+        observe(normal("a", 0, scale("tau"), levels[0])[i] + normal("b", 0, scale("omega"), levels[1])[j], 1, y)
 
-    assert left(model) == ["tau", "omega", "b"]
+    assert sorted(left(model)) == sorted(["tau", "omega", *stay])
 
 
 def test_the_check_on_a_scale_survives():

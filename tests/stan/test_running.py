@@ -71,3 +71,8 @@ def test_a_solver_stops_when_its_chain_is_asked_to():
 def test_a_density_without_its_gradient_does_less():
     model = sr.from_stan(code="parameters { vector[50] x; } model { x ~ student_t(4, 0, 1); }")
     assert native.Density(model.q, model.total, with_gradient=False).cost < model.density.cost
+
+
+def test_a_quantity_that_is_never_assigned_has_no_spread():
+    code = "parameters { real a; } model { a ~ normal(0, 1); } generated quantities { real u; }"
+    assert np.isnan(sr.infer(sr.from_stan(code=code), seed=1)["u"].sd())

@@ -112,7 +112,8 @@ class ComputedSource(PointSource):
             is_whole = not family.event_shape and len(rule.weights) * value.size <= MOST_VALUES
             return Mixed(family, value, rule, found, drawn) if is_whole else Computed(value.size, found, drawn)
         if rule.is_sum:
-            return Listed(rule.at([value])[0].reshape(-1, value.size), rule.weights, found, drawn)
+            listed = rule.at([value])[0].reshape(-1, value.size)
+            return None if np.isnan(listed).any() else Listed(listed, rule.weights, found, drawn)
         for integral in self.integrals:
             if any(site.variable is value and site.name == name for site in integral.model.unknowns):
                 model = integral.model

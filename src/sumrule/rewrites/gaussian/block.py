@@ -25,6 +25,7 @@ from sumrule.rewrites.terms import Term
 from sumrule.rewrites.words import listed
 
 _MOST_CHANGES = 8
+_LEFT_SHARE = 0.1
 _FEW = 3  # Dimensions that quadrature can take.
 _NEGLIGIBLE, _ONCE = 5e4, 2e10  # Operations at each evaluation, and in all when nothing else is unknown.
 
@@ -72,6 +73,8 @@ def _integrated(problem: Problem, candidates: Sequence[Unknown]) -> Problem | No
                 return _removed(problem, system, others, solution)
         # Crossed factors fill the factorisation in. Without the second largest variable the rest may be cheap.
         by_size = sorted(system.block, key=lambda site: -site.variable.size)
+        if by_size[:2][-1].variable.size > _LEFT_SHARE * by_size[0].variable.size:
+            break  # Too much would be left to sample, at several times the cost of a gradient.
         candidates = [site for site in system.block if site is not by_size[:2][-1]]
     return None
 
