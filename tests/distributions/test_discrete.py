@@ -184,3 +184,16 @@ def test_related_parameters_are_checked():
         d.DiscreteUniform(2, 1)
     with pytest.raises(ModelError, match=r"n to be a whole number, at least 0, but n is 2\.5"):
         d.Binomial(2.5, 0.5)
+
+
+@each_case
+def test_draws_follow_their_own_cdf_at_extreme_parameters(case):
+    # A hypergeometric draw inverts a sum, which is too long here for billions of items.
+    for row in (case.rows[-1], *case.large[: 0 if case.name == "Hypergeometric" else 2]):
+        distribution = case.build(*row[1:])
+        draws = distribution.draw(1000, seed=1)
+        cuts = np.unique(np.sort(draws)[[100, 500, 900]])
+        cuts = cuts[cuts < 2**53]  # Heavy tails go past the last integer.
+        if case.mixed and cuts.max(initial=0) > 10**4:  # These tails are sums.
+            continue
+        assert_allclose((draws[:, None] <= cuts).mean(0), distribution.cdf(cuts), atol=0.064, err_msg=str(row))

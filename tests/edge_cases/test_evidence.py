@@ -36,16 +36,18 @@ def test_evidence_keeps_every_constant(route):
         assert_estimate(fit(model, route).log_evidence(), 0)
 
 
-def test_evidence_of_hidden_states():
+@pytest.mark.parametrize("method", ["auto", "smc", "importance"])
+def test_evidence_of_hidden_states(method):
     @sr.model
     def hidden():
-        chances = [0.5, 0.5]
+        first = sr.sample("first", sr.Beta(2, 2))  # Of mean 1/2, so that particles have something to move.
+        chances = np.stack([first, 1 - first])
         for t, seen in enumerate([1, 0, 0]):
             state = sr.sample(f"z{t}", sr.Categorical(chances))
             sr.sample(f"y{t}", sr.Bernoulli(sr.array([0.8, 0.3])[state]), observed=seen)
             chances = sr.array([[0.9, 0.1], [0.2, 0.8]])[state]
 
-    assert_estimate(fit(hidden()).log_evidence(), -2.4453013951956409)
+    assert_estimate(fit(hidden(), method=method).log_evidence(), -2.4453013951956409)
     forward = "hmm_marginal(log([[0.8, 0.2, 0.2], [0.3, 0.7, 0.7]]), [[0.9, 0.1], [0.2, 0.8]], [0.5, 0.5]')"
     assert_allclose(stan(f"target += {forward};").log_density([])[0], -2.4453013951956409, rtol=1e-12)
 
