@@ -239,7 +239,7 @@ def test_named_outcomes_are_predicted_by_name():
 
 
 def test_blocks_of_rows_agree_with_the_whole(monkeypatch):
-    monkeypatch.setattr(batches, "VALUES_AT_ONCE", 1200)
+    monkeypatch.setattr(batches, "VALUES_AT_ONCE", 4000)
     x = np.arange(11.0)
     prediction = sr.infer(noisy(X, Y), seed=1, draws=100).predict(x=x, seed=1)
     summary, part = prediction.summary("y"), prediction["y"][[10, 0]]

@@ -17,7 +17,8 @@ from sumrule.workflow.sections import Section
 if TYPE_CHECKING:
     from sumrule.workflow.simulated import SimulatedSource
 
-VALUES_AT_ONCE = 2**20
+VALUES_AT_ONCE = 2**20  # So many take NumPy less time than compiling would.
+_CACHE_SHARE = 4  # Beyond that, a block is smaller by this factor, to stay in the cache.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,8 +38,9 @@ class Blocks:
 
     def __init__(self, source: "SimulatedSource", length: int, row_size: int) -> None:
         self.source, self.length, self.draws = source, length, math.prod(source.shape)
-        self.count = min(max(-(-length * row_size * self.draws // VALUES_AT_ONCE), 1), max(length, 1))
-        self.size = -(-length // self.count)
+        values = length * row_size * self.draws
+        wanted = 1 if values <= VALUES_AT_ONCE else min(-(-values * _CACHE_SHARE // VALUES_AT_ONCE), length)
+        self.size = -(-length // wanted)
         self.count = -(-length // self.size) if length else 1
         self._start = graph.variable("start", (), ops.INT, 0, length - self.size)
         self._section = Section(self._start, self.size)
@@ -81,11 +83,13 @@ class Blocks:
         if variable is self._start:
             return np.full(self.draws, self.start(block))
         if variable in self._steps:
-            return self.evaluate([self._draw_of(variable)], block, self.source.rng(self._steps[variable], block))[0]
+            return self.evaluate([variable], block)[0]
         return self.source.values(variable)
 
     def evaluate(self, nodes: Sequence[Node], block: int, rng: "np.random.Generator | None" = None) -> list[Array]:
         """Cut nodes, with the draws along a first axis."""
+        if nodes[0] in self._steps and nodes[0] not in reads(nodes[1:]):  # One pass, which shares their work.
+            nodes, rng = [self._draw_of(nodes[0]), *nodes[1:]], self.source.rng(self._steps[nodes[0]], block)
         inputs = self.inputs(nodes, block)
         if all(node in inputs for node in nodes):
             return [inputs[node] for node in nodes]

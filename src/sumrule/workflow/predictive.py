@@ -35,7 +35,7 @@ class Predictive:
         with contextlib.suppress(ModelError):  # The family has no formula for them.
             found = [self._family.expectation(), self._family.variance()] if self._family else []
             self._moment_nodes = [graph.broadcast_to(node, self._value.shape) for node in found]
-        self._moments_in = functools.cache(self._block_moments)
+        self._moments: dict[int, Moments] = {}
         self._rule = functools.cache(self._exact_rule)
 
     def take(self, elements: Array) -> Self:
@@ -60,8 +60,7 @@ class Predictive:
         return np.asarray(np.concatenate(parts, axis=-1)[..., np.argsort(order)])
 
     def _draws(self, block: int, places: Array) -> Array:
-        draws = self._blocks.evaluate([self._value], block)[0].reshape(self._blocks.draws, self._value.size)
-        return draws if np.array_equal(places, np.arange(draws.shape[1])) else draws[:, places]
+        return _columns(self._blocks.evaluate([self._value], block)[0], places)
 
     def _drawn(self, block: int, places: Array) -> Law:
         """The best that can be said without the conditional distribution: a sum over states, or else the draws."""
@@ -77,6 +76,11 @@ class Predictive:
         rule = self._blocks.source.rule(variables) if self._blocks.count == 1 else None
         return rule if rule and len(rule.weights) * self._value.size <= MOST_VALUES else None
 
+    def _moments_in(self, block: int) -> Moments:
+        if block not in self._moments:
+            self._moments[block] = self._block_moments(block)
+        return self._moments[block]
+
     def _block_moments(self, block: int) -> Moments:
         def given(rule: Cubature) -> Moments:
             means, variances = (x.reshape(len(x), -1).astype(float) for x in rule.at(nodes))
@@ -85,10 +89,15 @@ class Predictive:
         nodes = self._moment_nodes or [graph.cast(self._value, ops.FLOAT), graph.constant(0.0)]
         if (rule := self._rule(reads(nodes))) and (rule.is_sum or self._is_smooth(rule, given(rule)[0])):
             return settled_moments(lambda deep: None if deep else rule, given)
-        means, variances = (x.reshape(len(x), -1) for x in self._blocks.evaluate(nodes, block))
+        return self._over_draws(*self._blocks.evaluate(list(map(_unspread, nodes)), block))
+
+    def _over_draws(self, means: Array, variances: Array) -> Moments:
         mean = means.mean(axis=0)
-        spread = np.where(np.isfinite(mean), means.var(axis=0, ddof=not self._moment_nodes), np.inf)
-        return mean, np.sqrt(variances.mean(axis=0) + spread)
+        gaps = means - mean
+        spread = np.einsum("i...,i...->...", gaps, gaps) / (len(gaps) - (not self._moment_nodes))
+        sd = np.sqrt(variances.mean(axis=0) + np.where(np.isfinite(mean), spread, np.inf))
+        shape: Any = self._value.shape
+        return np.broadcast_to(mean, shape).ravel(), np.broadcast_to(sd, shape).ravel()
 
     @staticmethod
     def _is_smooth(rule: Cubature, values: Array) -> bool:
@@ -172,7 +181,10 @@ class Predictive:
         """The summary's statistics. Mixing is the fit's affair, and is judged there."""
 
         def of_block(block: int, places: Array, _: Array) -> Array:
-            draws = self._draws(block, places)
+            also = list(map(_unspread, self._moment_nodes)) if self._blocks.count > 1 else []
+            values, *moments = self._blocks.evaluate([self._value, *also], block)
+            self._moments |= {block: self._over_draws(*moments)} if moments else {}
+            draws = _columns(values, places)
             count, batches = len(draws), min(_BATCHES, len(draws))
             means = draws[: count - count % batches].reshape(batches, count // batches, -1).mean(axis=1)
             ordered = np.array(draws.T, float, order="C")
@@ -182,6 +194,15 @@ class Predictive:
             quantiles = np.where(below == above, below, below + spots % 1 * (above - below)).T
             return np.vstack([quantiles, means.std(axis=0) / math.sqrt(max(batches - 1, 1))])
 
-        table = {"mean": self.mean(), "sd": self.sd()}
-        table |= zip(("q5", "median", "q95", "mcse_mean"), self._each(of_block), strict=True)
+        drawn = dict(zip(("q5", "median", "q95", "mcse_mean"), self._each(of_block), strict=True))
+        table = {"mean": self.mean(), "sd": self.sd(), **drawn}
         return table | dict.fromkeys(("mcse_sd", "r_hat", "ess_bulk", "ess_tail"), np.full(len(self.elements), np.nan))
+
+
+def _columns(values: Array, places: Array) -> Array:
+    draws = values.reshape(len(values), math.prod(values.shape[1:]))
+    return draws if np.array_equal(places, np.arange(draws.shape[1])) else draws[:, places]
+
+
+def _unspread(node: Node) -> Node:
+    return node.args[0] if node.kind is graph.Kind.BROADCAST else node
