@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install lock
+.PHONY: demo test lint docs install lock
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -16,6 +16,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group docs
+	$(BIN)/mkdocs build --strict
 
 install: $(INSTALLED)
 
