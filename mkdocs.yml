@@ -27,6 +27,7 @@ nav:
       - rewrites/conjugacy.md
       - rewrites/gaussian.md
       - rewrites/discrete.md
+      - rewrites/ranges.md
   - After a fit:
       - results.md
       - plots.md
