@@ -35,4 +35,5 @@ nav:
       - saving.md
   - Reference:
       - commands.md
+      - limits.md
       - architecture.md
