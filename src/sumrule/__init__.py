@@ -5,7 +5,10 @@ __version__ = "0.1.0"
 import importlib
 import typing
 
+from sumrule.api import calibrate as calibrate
+from sumrule.api import closed_form as closed_form
 from sumrule.api import infer as infer
+from sumrule.api import infer_many as infer_many
 from sumrule.api import optimize as optimize
 from sumrule.api import prior as prior
 from sumrule.distributions import *  # noqa: F403

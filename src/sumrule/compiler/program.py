@@ -151,11 +151,15 @@ class Program:
 
 
 @functools.cache
-def _library(function: Function, target: Target) -> Program:
+def _library_program(function: Function, target: Target) -> Program:
     return Program(function, target=target)
+
+
+def _library(function: Function, target: Target) -> Program:
+    with jit.LOCK:
+        return _library_program(function, target)
 
 
 def compiled(kernel: Kernel[..., Any]) -> Program:
     """A kernel as machine code, compiled once a process."""
-    with jit.LOCK:
-        return _library(kernel.function, current_target())
+    return _library(kernel.function, current_target())

@@ -1,6 +1,9 @@
 """Pieces of log densities that are right at the edges: zero times log zero, and huge shapes."""
 
+import contextlib
 import math
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from sumrule.compiler import graph, ops
@@ -10,6 +13,17 @@ from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI, lgamma, stirling_remain
 from sumrule.compiler.ops import where
 
 _MODERATE = 1e3  # Up to this shape, terms of size shape * log(shape) cancel to within 1e-12.
+_is_exact = ContextVar("is_exact", default=False)
+
+
+@contextlib.contextmanager
+def without_rounding() -> Iterator[None]:
+    """Densities that are written out inside take their textbook form, for algebra, at any size."""
+    token = _is_exact.set(True)
+    try:
+        yield
+    finally:
+        _is_exact.reset(token)
 
 
 def times_log(weight: Any, logarithm: Any) -> Any:
@@ -24,9 +38,9 @@ def log_weight(weight: Any) -> Any:
     return where(ops.equal(weight, 0.0), -math.inf, log(weight))
 
 
-def is_moderate(*shapes: Any) -> bool:
+def is_moderate(*shapes: Any, most: float = _MODERATE) -> bool:
     """Are these known to be small enough for a density's textbook formula?"""
-    return all(graph.bounds(graph.as_node(shape))[1] <= _MODERATE for shape in shapes)
+    return _is_exact.get() or all(graph.bounds(graph.as_node(shape))[1] <= most for shape in shapes)
 
 
 def log_gamma_peak(shape: Any) -> Any:

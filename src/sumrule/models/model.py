@@ -157,6 +157,12 @@ class Model:
                     terms.append((site, site.distribution.log_density(site.variable)))
         return terms
 
+    def _require_numbers(self) -> None:
+        for site, node in self.terms:
+            if symbols := sorted(x.attr.name for x in node.free if x.attr.symbol is not None):
+                hint = "Give it a number, or ask sr.closed_form."
+                raise ModelError(f"{site.name} depends on the SymPy symbol {symbols[0]}.", site.span, hint)
+
     @functools.cached_property
     def split_terms(self) -> list[Term]:
         """The same sum, with each use of a distribution apart.
@@ -164,6 +170,7 @@ class Model:
         >>> [term.name for term in model.split_terms]
         ['rate', 'y']
         """
+        self._require_numbers()
         return [part for site, node in self.terms for part in split(Term.of(node, site.name, site.span))]
 
     @functools.cached_property
@@ -181,6 +188,7 @@ class Model:
         >>> float(graph.evaluate([model.total], {model.q: np.zeros(1)})[0])
         -3.0
         """
+        self._require_numbers()
         jacobian = [term for _, terms in self._layout.transforms.values() for term in terms]
         return graph.grand_total([*self._layout.of_q([term for _, term in self._summed[0]]), *jacobian])
 

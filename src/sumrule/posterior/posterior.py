@@ -57,6 +57,11 @@ class Posterior:
     def __init__(self, source: Source) -> None:
         self._source = source
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from sumrule.workflow.travel import sendable
+
+        return Posterior, (sendable(self._source),)
+
     @property
     def model(self) -> Model:
         """The model that was fitted, with its data.

@@ -116,3 +116,10 @@ def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: 
             source.remarks += ["It was fitted again, as quadrature per group was too coarse at first."] * bool(failures)
             return source
         failures.append(failure)
+
+
+def requested(model: Model, method: str, rewrite: bool, seed: int | None, **settings: Any) -> PointSource:
+    """A fit that remembers what was asked of it, for later fits to follow."""
+    source = run(model, method, rewrite, seed, **settings)
+    source.request = {"method": method, "rewrite": rewrite} | {k: x for k, x in settings.items() if k != "init"}
+    return source

@@ -89,7 +89,7 @@ def _label(value: Any, writer: Writer) -> Any:
 def _tables(posterior: Posterior) -> dict[tuple[str, int | None], Table]:
     """Only a route that computes its answers has statistics that the draws cannot give again."""
     source = posterior._source
-    if isinstance(source, StoredSource):
+    if isinstance(source, StoredSource) and not source.request:  # With one, it can compute them again.
         return dict(source.kept.tables)
     if type(source).tables is Source.tables:
         return {}

@@ -21,6 +21,7 @@ from sumrule.posterior.estimate import Estimate, rounded
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.source import Source
 from sumrule.workflow.blocks import map_blocks
+from sumrule.workflow.executors import or_raise, run_each
 from sumrule.workflow.likelihood import Likelihood, Sites, fitted, likelihood_of
 from sumrule.workflow.own_unknowns import OwnUnknowns, with_discrete_summed
 
@@ -190,14 +191,9 @@ def kfold(
     fit = fitted(source, "kfold")
     likelihood = likelihood_of(fit.model, "kfold", sites, by)
     seed, k = _count("seed", 0 if seed is None else seed, 0), min(_count("k", k, 2), likelihood.count)
-    if executor is not None and not hasattr(executor, "submit"):
-        raise InferenceError(f"executor must be a concurrent.futures.Executor, but is {executor!r:.60}.")
     folds = [np.sort(fold) for fold in np.array_split(np.random.default_rng(seed).permutation(likelihood.count), k)]
     jobs = [(fit.model, sites, by, units, fit.shape, seed * k + number) for number, units in enumerate(folds)]
-    if executor is None:
-        results = [_fold(*job) for job in jobs]
-    else:
-        results = [future.result() for future in [executor.submit(_fold, *job) for job in jobs]]
+    results = or_raise(run_each(_fold, jobs, executor))
     elpd, problems = np.empty(likelihood.count), []
     for number, (units, (values, faults)) in enumerate(zip(folds, results, strict=True), 1):
         elpd[units] = values

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from sumrule.errors import ModelError
 from sumrule.limits import memory, too_large
 
 _interned: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
+_interning = threading.RLock()
 _TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
 _VIEWS = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE)  # Their values may take no memory.
 _draws = itertools.count()
@@ -35,13 +37,34 @@ def make(kind: Kind, args: Sequence[Node], attr: Any, shape: Shape, type: Scalar
                 raise too_large("This value", shape, node.span)
             with np.errstate(all="ignore"):
                 node.value = compute(node, [arg.value for arg in args], shape)  # type: ignore[arg-type]
-        _interned[key] = node
+        node = _intern(key, node)
     return node
+
+
+def _intern(key: Any, node: Node) -> Node:
+    """This node, unless another thread has just made its equal."""
+    with _interning:
+        return _interned.setdefault(key, node)
+
+
+def is_symbol(x: Any) -> bool:
+    """Is it a SymPy expression?"""
+    return hasattr(type(x), "free_symbols")
+
+
+def _symbol(expression: Any) -> Node:
+    if not expression.free_symbols:
+        return constant(int(expression) if expression.is_Integer else float(expression))
+    node = variable(str(expression), (), INT if expression.is_integer else FLOAT)
+    node.attr = Variable(str(expression), 0.0 if expression.is_nonnegative else -math.inf, math.inf, expression)
+    return _intern((Variable, expression), node)
 
 
 def _leaf(kind: Kind, attr: Any, values: Any) -> Node:
     array = np.asarray(values)
     if array.dtype.kind not in _TYPES:
+        if any(map(is_symbol, array.flat)):
+            return as_node(array.tolist()) if array.ndim else _symbol(array.item())
         raise ModelError(f"Expected numbers, but got {values!r:.60}.", current_span())
     node = Node(kind, (), attr, array.shape, _TYPES[array.dtype.kind])
     node.value = array.astype(NUMPY_TYPES[node.type])  # A copy, which the caller cannot change.
@@ -54,7 +77,7 @@ def constant(values: Any) -> Node:
         node = _interned.get(key)
         if node is None:
             too_long = isinstance(values, int) and abs(values) >= 2**63
-            node = _interned[key] = _leaf(Kind.CONSTANT, None, float(values) if too_long else values)
+            node = _intern(key, _leaf(Kind.CONSTANT, None, float(values) if too_long else values))
         return node
     return _leaf(Kind.CONSTANT, None, values)
 
@@ -75,7 +98,9 @@ def variable(
 
 
 def _holds_nodes(x: Any) -> bool:
-    return any(map(_holds_nodes, x)) if isinstance(x, list | tuple) else isinstance(x, Node | Handle)
+    if isinstance(x, float | int):
+        return False
+    return any(map(_holds_nodes, x)) if isinstance(x, list | tuple) else isinstance(x, Node | Handle) or is_symbol(x)
 
 
 def as_node(x: Any) -> Node:

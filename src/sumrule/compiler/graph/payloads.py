@@ -17,6 +17,7 @@ class Variable:
     name: str
     lower: float = -math.inf  # What is known of its values. Checks that this implies are left out.
     upper: float = math.inf
+    symbol: Any = None  # The SymPy expression that it stands for, if it is a hyperparameter left as one.
 
 
 @dataclass(frozen=True, eq=False)

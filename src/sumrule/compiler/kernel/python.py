@@ -13,6 +13,7 @@ import functools
 import inspect
 import linecache
 import operator
+import threading
 import typing
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -28,6 +29,8 @@ from sumrule.compiler.ops import BOOL, FLOAT, INT
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_reading = threading.RLock()
 
 
 def lanes(count: int) -> range:
@@ -61,13 +64,18 @@ class Kernel(Generic[P, R]):
 
     @property
     def function(self) -> Function:
-        if self._function is None:
+        return self._function or self._read()
+
+    def _read(self) -> Function:
+        with _reading:  # Callers tell kernels apart by their functions, so two threads must not each make one.
+            if self._function is not None:
+                return self._function
             hints = typing.get_type_hints(self.python)
             name = f"{self.python.__module__.rpartition('.')[2]}.{self.python.__name__}"
             builder = Builder(name, kernel_type(hints.pop("return")), library=True)
             _Reader(self.python, builder).read({name: builder.parameter(kernel_type(hints[name])) for name in hints})
             self._function = builder.function
-        return self._function
+            return self._function
 
 
 def kernel(python: Callable[P, R]) -> Kernel[P, R]:

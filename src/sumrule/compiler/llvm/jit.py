@@ -13,6 +13,7 @@ from sumrule.compiler.llvm import cache
 from sumrule.compiler.llvm.target import Target
 
 ENTRY = "entry"
+_REMEMBERED = 16  # Code holds no data, so models that differ only in theirs share one loaded copy.
 LOCK = threading.RLock()  # Held while LLVM works. A fork waits for it, or the child would find it held for ever.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
@@ -58,11 +59,16 @@ def object_code(assembly: str, target: Target) -> bytes:
 
 def link(assembly: str, target: Target, imports: Mapping[str, int]) -> Any:
     """Compile, or fetch from the cache, and load. The result maps ENTRY to its address, and owns the code."""
+    return _linked(assembly, target, tuple(imports.items()))
+
+
+@functools.lru_cache(_REMEMBERED)
+def _linked(assembly: str, target: Target, imports: tuple[tuple[str, int], ...]) -> Any:
     code = cache.fetch(f"{llvm.llvm_version_info} {target}\n{assembly}", lambda: object_code(assembly, target))
     with LOCK:
         _initialize()
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
-        for name, address in imports.items():
+        for name, address in imports:
             library.import_symbol(name, address)
         # A session never forgets a library, so each has its own, which the result keeps alive and takes with it.
         return library.link(llvm.create_lljit_compiler(use_jit_link=_has_jitlink(target)), "sumrule")

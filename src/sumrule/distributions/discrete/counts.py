@@ -11,6 +11,7 @@ from sumrule.compiler.math.elementary import log1mexp
 from sumrule.compiler.ops import special, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Condition, Interval
+from sumrule.distributions.terms import is_moderate
 
 _LARGE = 1e5  # Below it, terms of size count * log(count) cancel to within 1e-10 of the result.
 LARGEST_DRAW = 2.0**62  # A heavy tail stops here, so that its draws fit an integer.
@@ -34,7 +35,7 @@ def refined(count: Any, textbook: Any, careful: Callable[[], Any]) -> Any:
 
     With ordinary data nothing of the ``careful`` formula is built. It need not hold at the edges of the parameters.
     """
-    if graph.bounds(graph.as_node(count))[1] < _LARGE:
+    if is_moderate(count, most=_LARGE):
         return textbook
     value = careful()
     return where((count >= _LARGE) & ops.is_finite(value), value, textbook)

@@ -26,7 +26,8 @@ def validate(recording: Recording, is_kept: Callable[[Sampled], bool] = lambda e
     entries = list(recording.entries.values())
     variables = {entry.variable for entry in entries if isinstance(entry, Sampled)} | recording.reductions.borrowed
     for entry in entries:
-        if not _reads(entry) | (entry.value.free if isinstance(entry, Tracked) else set()) <= variables:
+        read = _reads(entry) | (entry.value.free if isinstance(entry, Tracked) else set())
+        if any(stray.attr.symbol is None for stray in read - variables):
             hint = "Return a value from a scan's step as its carry or its output, and keep unknowns in their own model."
             raise ModelError(f"{entry.name} uses a value from inside a scan, or from another model.", entry.span, hint)
         if isinstance(entry, Sampled) and entry.missing is not None and is_kept(entry):

@@ -56,6 +56,8 @@ def wrap(result: Any) -> Any:
 
 
 def _is_text(x: Any) -> bool:
+    if isinstance(x, np.ndarray) and x.dtype == object and any(map(graph.is_symbol, x.flat)):
+        return False
     return isinstance(x, str) or getattr(getattr(x, "dtype", None), "kind", "") in ("U", "S", "O")
 
 
@@ -92,6 +94,7 @@ class Operand(Handle, NDArrayOperatorsMixin):
     """What takes part in NumPy's operators and functions."""
 
     __pandas_priority__ = 5000  # Makes ``series * operand`` defer to the operand.
+    _op_priority = 100.0  # And ``symbol * operand``, in SymPy.
 
     @classmethod
     def of(cls, node: Node) -> "Traced":

@@ -1,5 +1,6 @@
 """Checks a Stan program against the rules of the language, and gives its fully typed tree."""
 
+import functools
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,7 +19,13 @@ def check(code: str, file: str = "<stan>", include_paths: Iterable[str | os.Path
 
     ``#include`` looks in ``include_paths``, then beside ``file``, then beside the file that holds it.
     """
-    written = parse(code, file, [*map(Path, include_paths), Path(file).parent])
+    checked = _checked.__wrapped__ if "#include" in code else _checked  # An included file may have changed.
+    return checked(code, file, tuple(map(Path, include_paths)))
+
+
+@functools.lru_cache(32)
+def _checked(code: str, file: str, include_paths: tuple[Path, ...]) -> Program:
+    written = parse(code, file, [*include_paths, Path(file).parent])
     scope = Scope()
     return Program(
         check_functions(written.functions, scope),

@@ -1,0 +1,56 @@
+"""Many fits at once, each of which fails alone."""
+
+import secrets
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+from sumrule.errors import ModelError, SumruleError, SumruleWarning
+from sumrule.models import Model
+from sumrule.posterior import Posterior, routes
+from sumrule.posterior.source import Source
+from sumrule.workflow.executors import Parcel, run_each
+from sumrule.workflow.travel import SentSource, sendable
+
+_MOST_NAMED = 5
+
+
+def infer_many(
+    models: Sequence[Model | Callable[[], Model]], executor: Executor | None, seed: int | None, **settings: Any
+) -> list[Posterior | SumruleError]:
+    first = secrets.randbits(62) if seed is None else seed
+    jobs = [(model, first + k, settings) for k, model in enumerate(models)]
+    results: list[Posterior | SumruleError] = []
+    for model, outcome in zip(models, run_each(_fit, jobs, executor, sendable), strict=True):
+        if isinstance(outcome, SentSource) and isinstance(model, Model):
+            outcome.parcel = Parcel(model)
+        results.append(outcome if isinstance(outcome, SumruleError) else Posterior(outcome))
+    _warn(results)
+    return results
+
+
+def _fit(model: Any, seed: int, settings: dict[str, Any]) -> Source:
+    model = model() if callable(model) else model
+    if not isinstance(model, Model):
+        raise ModelError(f"sr.infer_many needs models, or functions that make them, but got {model!r:.60}.")
+    source = routes.requested(model, seed=seed, **settings)
+    if source.partial:  # The sampler took the Ctrl-C that was meant for all the fits.
+        raise KeyboardInterrupt
+    _ = source.diagnostics
+    return source
+
+
+def _warn(results: Sequence[Posterior | SumruleError]) -> None:
+    failed = {k: str(result) for k, result in enumerate(results) if isinstance(result, SumruleError)}
+    verdicts = {k: result.diagnostics for k, result in enumerate(results) if isinstance(result, Posterior)}
+    doubtful = {k: verdict.problems[0] for k, verdict in verdicts.items() if not verdict.ok}
+    lines = []
+    for faults, what in ((failed, "ended with an error"), (doubtful, "failed their diagnostics")):
+        if faults:
+            places = ", ".join(map(str, list(faults)[:_MOST_NAMED])) + ", ..." * (len(faults) > _MOST_NAMED)
+            lines.append(
+                f"{len(faults):,} of {len(results):,} fits {what} ({places}). The first: {faults[min(faults)]}"
+            )
+    if lines:
+        warnings.warn("\n".join(lines), SumruleWarning, stacklevel=4)
