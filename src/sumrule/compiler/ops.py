@@ -20,6 +20,8 @@ class Scalar(Enum):
     INT = "int"
     FLOAT = "float"
 
+    __hash__ = object.__hash__  # An Enum's own is written in Python.
+
 
 BOOL, INT, FLOAT = Scalar.BOOL, Scalar.INT, Scalar.FLOAT
 NUMPY_TYPES: dict[Scalar, type] = {BOOL: np.bool_, INT: np.int64, FLOAT: np.float64}

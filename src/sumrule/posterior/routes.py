@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sumrule.compiler import graph
 from sumrule.errors import InferenceError
 from sumrule.inference import nuts, planner
 from sumrule.inference.proposals import MOST_DENSE
@@ -120,6 +121,7 @@ def run(model: Model, method: str, rewrite: bool, seed: int | None, **settings: 
 
 def requested(model: Model, method: str, rewrite: bool, seed: int | None, **settings: Any) -> PointSource:
     """A fit that remembers what was asked of it, for later fits to follow."""
-    source = run(model, method, rewrite, seed, **settings)
+    with graph.at(graph.current_span()):  # Otherwise each new node searches the stack for the caller.
+        source = run(model, method, rewrite, seed, **settings)
     source.request = {"method": method, "rewrite": rewrite} | {k: x for k, x in settings.items() if k != "init"}
     return source

@@ -75,6 +75,11 @@ class Problem:
         """The plan for summing out all the discrete unknowns, of which there must be some."""
         return Summation([site for site in self.unknowns if site.constraint.discrete], self.terms)
 
+    @functools.cached_property
+    def not_conjugate(self) -> set[Unknown]:
+        """Those that one rule has tried in vain, and that the next need not."""
+        return set()
+
     def limits_another(self, variable: Node) -> bool:
         """Does the range of another unknown depend on this variable? Then it cannot be integrated out alone."""
         return variable in self._limiting

@@ -119,11 +119,11 @@ def as_dim(length: Any) -> Dim:
 
 
 def as_shape(lengths: Sequence[Any]) -> Shape:
-    return tuple(as_dim(length) for length in lengths)
+    return tuple([length if length.__class__ is int else as_dim(length) for length in lengths])
 
 
 def is_static(shape: Shape) -> bool:
-    return all(isinstance(dim, int) for dim in shape)
+    return Node not in map(type, shape)
 
 
 def literal(node: Node) -> Any:
@@ -159,9 +159,9 @@ def _common_shape(nodes: Sequence[Node]) -> Shape:
 
 
 def elementwise(op: Op, *operands: Any) -> Node:
-    nodes = [as_node(operand) for operand in operands]
+    nodes = [x if x.__class__ is Node else as_node(x) for x in operands]
     wanted, result = op.signature([node.type for node in nodes])
-    args = [cast(node, type) for node, type in zip(nodes, wanted, strict=True)]
+    args = [node if node.type is type else cast(node, type) for node, type in zip(nodes, wanted, strict=True)]
     shape = _common_shape(args)
     simpler = _simplify(op, args)
     if simpler is not None:

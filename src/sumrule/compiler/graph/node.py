@@ -4,11 +4,11 @@ Nodes are pure and immutable, and equal expressions are one object. A node that 
 evaluated as it is made, so work on data alone is done once and its values are at hand while compiling.
 """
 
-import contextlib
 import itertools
 import math
+import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, TypeAlias, cast
@@ -46,8 +46,11 @@ class Kind(Enum):
     MACRO = auto()  # operands; a Macro, which stands for other nodes until `expand` puts them in its place
     PICK = auto()  # a call or scan; which of its results
 
+    __hash__ = object.__hash__  # An Enum's own is written in Python.
+
 
 _serial = itertools.count()
+_SERIAL = operator.attrgetter("serial")
 
 
 class Node(Symbolic):
@@ -139,21 +142,26 @@ def walk(outputs: Iterable[Node], enter: Callable[[Node], bool] = lambda node: T
                 if source not in seen:
                     seen.add(source)
                     pending.append(source)
-    return sorted(seen, key=lambda node: node.serial)
+    return sorted(seen, key=_SERIAL)
 
 
 _span: ContextVar[Span | None] = ContextVar("span", default=None)
 _LIBRARIES = ("sumrule.", "numpy.", "scipy.", "contextlib", "functools")
 
 
-@contextlib.contextmanager
-def at(span: Span | None) -> Iterator[None]:
-    """Nodes made inside come from ``span``, and not from the calling line of Python."""
-    token = _span.set(span)
-    try:
-        yield
-    finally:
-        _span.reset(token)
+class at:
+    """Nodes made inside this context come from ``span``, and not from the calling line of Python."""
+
+    __slots__ = ("_span", "_token")
+
+    def __init__(self, span: Span | None) -> None:
+        self._span = span
+
+    def __enter__(self) -> None:
+        self._token = _span.set(self._span)
+
+    def __exit__(self, *error: object) -> None:
+        _span.reset(self._token)
 
 
 def current_span() -> Span | None:

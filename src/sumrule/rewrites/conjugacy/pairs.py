@@ -150,6 +150,13 @@ GAMMA = Pair((Gamma, InverseGamma, Exponential), lambda statistic: statistic.nam
 WISHART = Pair((Wishart, InverseWishart), {LOG_DETERMINANT, INVERSE, ITSELF}.__contains__, _wishart)
 
 
+def allowed(pair: Pair, prior: Any) -> Callable[[Statistic], bool]:
+    """A prior of the Gamma family fixes the one power, so an expansion can end at the first other that it meets."""
+    if pair is GAMMA and prior is not None:
+        return {LOG, Statistic("power", -1.0 if isinstance(prior, InverseGamma) else 1.0)}.__contains__
+    return pair.allows
+
+
 def pair_for(constraint: constraints.Constraint) -> Pair | None:
     """The family whose support is exactly this set. Any further bound would leave an incomplete integral."""
     if constraint is constraints.simplex or constraint is constraints.row_stochastic:

@@ -12,7 +12,7 @@ from sumrule.rewrites.conjugacy import textbook
 from sumrule.rewrites.conjugacy.expansion import Expansion
 from sumrule.rewrites.conjugacy.inverses import without_inverse
 from sumrule.rewrites.conjugacy.notes import note
-from sumrule.rewrites.conjugacy.pairs import WISHART, Pair, Update, pair_for
+from sumrule.rewrites.conjugacy.pairs import WISHART, Pair, Update, allowed, pair_for
 from sumrule.rewrites.discrete import keeps_sum_short
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Term
@@ -42,10 +42,11 @@ def _first_removed(problem: Problem, most_tied: float) -> Problem | None:
         terms = problem.reading([site.variable])
         read = frozenset().union(*(term.density.free for term in terms)) - {site.variable}
         tied = [other for other in problem.unknowns if other.variable in read]
-        if sum(map(_dimensions, tied)) <= most_tied * _dimensions(site):
+        if sum(map(_dimensions, tied)) <= most_tied * _dimensions(site) and site not in problem.not_conjugate:
             smaller = removed(problem, site, pair)
             if smaller is not None and keeps_sum_short(problem, smaller):
                 return smaller
+            problem.not_conjugate.add(site)
     return None
 
 
@@ -66,12 +67,12 @@ def update_of(site: Unknown, pair: Pair, terms: Sequence[Term], origin: int) -> 
     if any(site.variable in check.args[1].free for check in checks_in(terms)):
         return None  # A check that some of its values might fail is one more bound.
     prior = next((term for term in terms if _is_prior(term, site, pair)), None)
-    others, found = [term for term in terms if term is not prior], Expansion(site.variable, pair.allows)
+    family = prior and prior.statement and textbook.plain(prior.statement.distribution)
+    others, found = [term for term in terms if term is not prior], Expansion(site.variable, allowed(pair, family))
     if pair is WISHART and not all(term.statement and term.weight.min() >= 0 for term in others):
         return None  # Only the squares of a density are sure to keep the scale matrix positive definite.
     if not found.add(others):
         return None
-    family = prior and prior.statement and textbook.plain(prior.statement.distribution)
     return Update(site, family, found, origin), others
 
 
