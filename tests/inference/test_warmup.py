@@ -86,3 +86,13 @@ def test_auto_runs_longer_where_chains_mix_slowly():
     assert any("times as long" in note for note in cured.notes) and cured.positions.shape == plain.positions.shape
     moves = [np.diff(run.positions[..., 0]).var() for run in (plain, cured)]
     assert moves[1] > 2 * moves[0] and within_error(cured.positions[..., 2], 1)
+
+
+def test_a_wall_does_not_shrink_the_steps():
+    @sr.model
+    def half():
+        x = sr.sample("x", sr.Normal(0, 1), shape=5)
+        sr.add_log_density("wall", np.where(x.sum() > 0, 0, -np.inf))
+
+    run = sample(half(), seed=6, draws=4000)
+    assert run.stats["steps"].mean() < 30 and within_error(run.positions.sum(axis=2), np.sqrt(10 / np.pi))

@@ -22,7 +22,8 @@ _APART = 1.5  # An R-hat that tells of separate modes, between which more transi
 def remedied(runners: Sequence[Runner], positions: Floats, stats: Floats, draw: Callable[[int], None]) -> Iterator[str]:
     """Improve the draws in place, and say how. ``draw(first)`` replaces the rows from ``first`` on."""
     step_cost = runners[0].density.cost + 400 + 10 * positions.shape[2]
-    divergences = before = int(stats[..., _DIVERGENT].sum())
+    divergences = int(stats[..., _DIVERGENT].sum())
+    before = stats[..., _DIVERGENT].size // 2  # More than that tell of a wall, which smaller steps would meet as well.
     for _ in range(2):
         if not 0 < divergences <= before or 3 * stats[..., _STEPS].sum() * step_cost > _AFFORDABLE:
             break

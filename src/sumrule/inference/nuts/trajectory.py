@@ -42,7 +42,7 @@ class Trajectory(Record):
     depth: int
     steps: int
     divergent: bool
-    broken: bool  # Did it end at a step that diverged, or could not be retraced?
+    broken: bool  # Did it end at a step that a smaller one would have survived?
     moved: bool
     acceptance: float  # The mean of min(1, w) over the steps, where w is exp(-energy error).
     symmetric_acceptance: float  # The mean of 2 min(1, w) / (1 + w), which also counts errors of the other sign.
@@ -137,9 +137,10 @@ def add_leaf(system: System, path: Trajectory, level: int, step: float) -> bool:
     if system.context.stop:
         system.context.status = STOPPED
     path.steps += 1
+    path.broken = not reversible
     error = point.energy - path.start_energy
     if not -math.inf < error < DIVERGENT_ERROR:
-        path.divergent = True
+        path.divergent, path.broken = True, error < math.inf  # No step is small enough to avoid a wall.
         return False
     weight = exp(min(-error, _LARGEST_LOG_WEIGHT))
     if whole:  # The step size is judged by what it does uncut.
@@ -155,7 +156,6 @@ def grow(system: System, path: Trajectory, step: float) -> bool:
     level = 0
     for leaf in range(1 << path.depth):
         if not add_leaf(system, path, level, step):
-            path.broken = True
             return False
         level += 1
         place = leaf
