@@ -31,6 +31,8 @@ nav:
   - After a fit:
       - results.md
       - plots.md
+      - predicting.md
+      - checking.md
       - comparing.md
       - saving.md
   - Reference:
