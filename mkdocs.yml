@@ -35,6 +35,8 @@ nav:
       - checking.md
       - comparing.md
       - saving.md
+      - many.md
+      - symbolic.md
   - Reference:
       - commands.md
       - limits.md
