@@ -39,13 +39,14 @@ def test_every_public_name_has_an_example():
     named = {name: value for name, value in public(sr).items() if callable(value)}
     for kind in (sr.Posterior, sr.Marginal, sr.Model, sr.Estimate):
         named |= {f"{kind.__name__}.{name}": member for name, member in public(kind).items()}
+    named |= {f"plot.{name}": getattr(sr.plot, name) for name in sr.plot.__all__}
     assert {"infer", "Normal", "load", "Posterior.predict", "Model.dim"} <= set(named)
     assert [name for name, value in named.items() if ">>> " not in (value.__doc__ or "")] == []
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_examples_give_what_they_show(name, tmp_path, monkeypatch):
-    """``sr`` and ``np`` are given, and a method's example goes on from its class's."""
+    """``sr`` and ``np`` are given, and a method's example goes on from its class's, a function's from its module's."""
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(name)
     runner, failures, namespaces = doctest.DocTestRunner(verbose=False), [], {}

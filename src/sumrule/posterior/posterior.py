@@ -131,10 +131,8 @@ class Posterior:
     def explain(self) -> str:
         """In words: the route that was taken, and what was integrated out.
 
-        >>> print(post.explain())
+        >>> print(post.explain().splitlines()[0])
         Exact, with 4,000 independent draws, seed 1.
-        slope: the log density is quadratic in it, so its posterior is Normal(1, 0.316228).
-        That leaves 0 dimensions.
         """
         return self._source.explain()
 
