@@ -32,6 +32,7 @@ def compiles(monkeypatch):
 
     def build():
         calls.clear()
+        jit._linked.cache_clear()  # As in a new process.
         q = graph.variable("q", (20,))
         value, gradient = compile_density(q, graph.grand_total([q * q]))(np.full(20, 3.0))
         assert (value, gradient.tolist()) == (180, [6] * 20)

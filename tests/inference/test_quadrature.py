@@ -105,6 +105,7 @@ def test_an_improper_posterior_is_refused_by_name(log_density, limits, message):
 @pytest.mark.filterwarnings("ignore::sumrule.SumruleWarning")
 def test_what_cannot_be_resolved_goes_to_nuts():
     post = fit(lambda x, y: normal(x, 0, 3) + normal(y, x * x, 0.1), "auto")
+    assert "modes" not in post.explain()  # A ridge is one mode.
     assert post.method == "nuts" and "Quadrature was not used" in post.explain()
     with pytest.raises(sr.InferenceError, match="5 dimensions"):
         fit(lambda a, b, c, d, e: normal(a, b, 1) + normal(b, c, 1) + normal(c, d, 1) + normal(d, e, 1) - e * e)

@@ -108,7 +108,7 @@ def test_a_stray_word_in_a_tables_column_is_named():
     def slope(table):
         sr.sample("y", sr.Normal(sr.sample("b", sr.Normal(0, 1)) * table["x"], 1), observed=table["y"])
 
-    with pytest.raises(sr.DataError, match=r"x\[1\] is '-'"):
+    with pytest.raises(sr.DataError, match=r"table\['x'\]\[1\] is '-'"):
         slope(pandas.DataFrame({"x": ["1", "-"], "y": [1, 2]}))
 
 

@@ -68,7 +68,7 @@ def test_a_variable_is_undefined_in_its_own_first_value():
 
 def test_a_function_that_gives_itself_to_reduce_sum_is_refused():
     function = "real f(array[] real part, int start, int end) { return reduce_sum(f, part, 1); }"
-    with pytest.raises(sr.ModelError, match="without end"):
+    with pytest.raises(sr.ModelError, match=r"f has called itself \d+ deep"):
         sr.from_stan(code=f"functions {{ {function} }} model {{ target += f({{1.0}}, 1, 1); }}")
 
 

@@ -16,6 +16,7 @@ from sumrule.rewrites.centring import Coordinates
 _FEWEST_DRAWS = 100
 _SHARE, _FREE = 0.03, 1e7  # The search may cost this share of the run's gradients, or else so many instructions.
 _CLIMB, _FEWEST_STARTS, _MOST_STARTS = 60, 4, 64
+_LONG_CLIMB = 1000  # A climb that stops part of the way up a curved ridge would pass for a mode.
 _MOST_MODES = 8
 _MATTERS = math.log(0.002)  # The least mass of a missed mode, relative to that of the draws.
 _APART = 0.003  # The share of a coordinate's variance that lies between chains, above which they may be apart.
@@ -52,7 +53,7 @@ def _visited(density: Density, positions: Array, scale: Array, coordinate: int) 
     """The draws of each mode, if there are several and the chains seldom or never pass between them."""
     rows = positions.reshape(-1, positions.shape[2])
     outer = rows[np.argsort(rows[:, coordinate])[np.array([1, 10, 30, 70, 90, 99]) * len(rows) // 100]]
-    ends = peaks.climb(density, np.concatenate([outer, positions[:, -1]]), 3 * _CLIMB, 1e-4, scale)
+    ends = peaks.climb(density, np.concatenate([outer, positions[:, -1]]), _LONG_CLIMB, 1e-6, scale)
     is_one = all(np.abs((end.position - ends[0].position) / scale).max() < 0.5 for end in ends)
     shapes = [] if is_one else peaks.distinct(density, ends, _MOST_MODES)
     owners = _by_gaps(positions)  # Modes may have no peak, as funnels do not.
@@ -87,7 +88,7 @@ def _missed(
     away = [end.position for end in ends if end.height > least and ((end.position < low) | (end.position > high)).any()]
     if not away:
         return
-    ends = peaks.climb(density, np.array(away[:_MOST_MODES]), 3 * _CLIMB, 1e-4, scale)
+    ends = peaks.climb(density, np.array(away[:_MOST_MODES]), _LONG_CLIMB, 1e-6, scale)
     ends = [end for end in ends if ((end.position < low) | (end.position > high)).any()]
     for shape in peaks.distinct(density, ends, _MOST_MODES):
         # No distribution with the draws' covariance has more entropy than the normal, so this errs on the high side.
