@@ -1,5 +1,6 @@
 """Writes the kernel code for a graph, one rule for each kind of node."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -28,6 +29,8 @@ from sumrule.compiler.lowering.views import (
     lane_axis,
 )
 from sumrule.compiler.ops import FLOAT
+
+_LONGEST_CHAIN = 6  # Of operations that each wait for the last.
 
 
 def lower(builder: Builder, outputs: Sequence[Node], given: Mapping[Node, View]) -> list[View]:
@@ -206,10 +209,10 @@ class _Lowering:
         def element(index: Index) -> Any:
             limit = TINY if in_lanes else unroll
             if all(isinstance(dim, int) for dim in shape) and 0 < math.prod(shape) <= limit:
-                first, *rest = [term(index, inner) for inner in np.ndindex(*shape)]
-                for value in rest:
-                    first = reduction.combine(first, value)
-                return first
+                terms = [term(index, inner) for inner in np.ndindex(*shape)]
+                chains = 1 + len(terms) // _LONGEST_CHAIN
+                parts = [functools.reduce(reduction.combine, terms[k::chains]) for k in range(chains)]
+                return functools.reduce(reduction.combine, parts)
             running = builder.variable(reduction.start(node.type))
             for inner in indices(builder, shape, lane_axis(shape) if in_lanes else None):
                 if reduction is SUM:
