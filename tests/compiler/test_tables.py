@@ -60,3 +60,9 @@ def test_an_empty_cell_breaks_no_rule_and_a_broken_rule_names_its_row():
 def test_data_times_a_vector(shape):
     q, matrix = graph.variable("q", (shape[1],)), graph.data("x", RNG.normal(size=shape))
     assert_compiles_right(q, graph.total(softplus(matrix @ q)) + graph.total(softplus(q @ graph.transpose(matrix))))
+
+
+def test_padding_makes_no_nan_of_an_infinity():
+    q = graph.variable("q", (13,))
+    density = native.compile_density(q, graph.total(softplus(graph.data("x", RNG.uniform(1, 2, (12, 13))) @ q)))
+    assert density([*np.zeros(12), -np.inf])[0] == 0

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sumrule.compiler import graph, native
-from sumrule.distributions import STAN_FAMILIES, Flat, continuous
+from sumrule.distributions import Flat, continuous
+from sumrule.distributions.base import STAN_FAMILIES
 from sumrule.errors import ModelError
 
 each_case = pytest.mark.parametrize("case", CASES, ids=str)

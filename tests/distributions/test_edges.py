@@ -137,12 +137,12 @@ def test_draws_have_the_size_then_the_batch_and_are_independent():
 
 
 def test_stan_names_take_stans_order():
-    assert d.STAN_FAMILIES["std_normal"]().logpdf(1) == pytest.approx(stats.norm.logpdf(1))
-    assert d.STAN_FAMILIES["student_t"](3, 1, 2).logpdf(0) == pytest.approx(stats.t.logpdf(0, 3, 1, 2))
+    assert d.base.STAN_FAMILIES["std_normal"]().logpdf(1) == pytest.approx(stats.norm.logpdf(1))
+    assert d.base.STAN_FAMILIES["student_t"](3, 1, 2).logpdf(0) == pytest.approx(stats.t.logpdf(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize(("x", "loc"), [(0.6, 0.3), (-3, 0.3), (-2, 2), (3, -2), (1, 0), (0, 9)])
 def test_stans_von_mises_tails_start_at_minus_pi(x, loc):
-    ours, unrolled = d.STAN_FAMILIES["von_mises"](loc, 1.7), stats.vonmises(1.7, loc).cdf
+    ours, unrolled = d.base.STAN_FAMILIES["von_mises"](loc, 1.7), stats.vonmises(1.7, loc).cdf
     expected = unrolled(x) - unrolled(-math.pi)
     assert_allclose([ours.cdf(x), ours.logsf(x)], [expected, math.log1p(-expected)], rtol=1e-9)

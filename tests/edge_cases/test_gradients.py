@@ -8,7 +8,7 @@ from edge_cases.fronts import check, python_density, stan
 from numpy.testing import assert_allclose
 
 import sumrule as sr
-from sumrule.distributions import STAN_FAMILIES
+from sumrule.distributions.base import STAN_FAMILIES
 
 INF, Y = math.inf, np.array([0.0, 2.0])
 HURDLE = [0.7, 3, 1], -2.8675005677047231, [-1.9047619047619048, -0.22963715453852183, 1]

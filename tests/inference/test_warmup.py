@@ -96,3 +96,22 @@ def test_a_wall_does_not_shrink_the_steps():
 
     run = sample(half(), seed=6, draws=4000)
     assert run.stats["steps"].mean() < 30 and within_error(run.positions.sum(axis=2), np.sqrt(10 / np.pi))
+
+
+def test_a_model_with_nothing_to_sample():
+    post = sr.infer(sr.from_stan(code="generated quantities { real y = normal_rng(2, 1); }"), method="nuts", seed=7)
+    assert within_error(post.draws("y"), 2)
+
+
+def test_ctrl_c_in_a_second_run_keeps_the_draws_of_the_first(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    def again(runners, positions, stats, draw):
+        monkeypatch.setattr("sumrule.inference.nuts.sampler.run_all", interrupt)
+        draw(0)
+
+    first = sample(two_modes(0.0), seed=8).positions
+    monkeypatch.setattr("sumrule.inference.nuts.sampler.remedied", again)
+    run = sample(two_modes(0.0), seed=8, remedies=True)
+    assert run.partial and np.array_equal(run.positions, first)

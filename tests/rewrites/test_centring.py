@@ -76,3 +76,23 @@ def test_it_leaves_alone_what_has_a_fixed_scale_or_limits_another():
         sr.sample("above", sr.Uniform(edge, edge + 1))
 
     assert recentred(plain()).names == ()
+
+
+def test_an_infinite_shift_and_a_masked_factor_cut_nothing_from_the_posterior():
+    @sr.model
+    def masked():
+        a, tau = sr.sample("a", sr.Normal(0, 1)), sr.sample("tau", sr.HalfNormal(1))
+        u, v = sr.sample("u", sr.Normal(0, tau), shape=2), sr.sample("v", sr.Normal(0, tau))
+        sr.sample("counts", sr.Poisson(log_rate=u + np.array([0.0, -np.inf])), observed=[1, 0])
+        sr.add_log_density("flat", 1e-9 * np.tanh(np.where(a > 0, v * np.sqrt(a), 0)))
+
+    assert set(recentred(masked()).names) == {"u", "v"}
+    assert within_error(sample(masked(), seed=4, recentre=True).positions[..., 0] < 0, 0.5)
+
+
+def test_a_start_may_be_given_where_random_points_are_invalid():
+    @sr.model
+    def fragile():
+        sr.sample("u", sr.Normal(0, sr.sample("s", sr.Normal(3, 0.1)) - 2.5), shape=2)
+
+    assert within_error(sample(fragile(), seed=5, recentre=True, init={"s": 3.0}).positions[..., 0], 3)

@@ -74,3 +74,8 @@ def test_what_cannot_be_simulated_is_refused():
     ]:
         with pytest.raises(sr.SumruleError, match=words):
             sr.calibrate(model, **options)
+
+
+def test_the_ranks_are_plotted():
+    figure = sr.calibrate(coin(TOSSES), simulations=20, seed=1).plot()
+    assert {ax.get_title() or ax.get_title("left") for ax in figure.axes} == {"theta", "log likelihood"}

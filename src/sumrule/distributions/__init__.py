@@ -1,6 +1,5 @@
-"""Probability distributions, each declared once. Importing the families enters them in ``STAN_FAMILIES``."""
+"""Probability distributions, each declared once. Importing the families enters them in ``base.STAN_FAMILIES``."""
 
-from sumrule.distributions.base import STAN_FAMILIES as STAN_FAMILIES
 from sumrule.distributions.base import Distribution as Distribution
 from sumrule.distributions.continuous import *  # noqa: F403
 from sumrule.distributions.derived import *  # noqa: F403

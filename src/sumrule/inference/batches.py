@@ -10,6 +10,7 @@ from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import evaluator
+from sumrule.compiler.graph.transform import unchecked
 from sumrule.compiler.kernel import Context, Floats, Record, kernel
 from sumrule.compiler.program import Workspace, compiled
 from sumrule.errors import SumruleError
@@ -75,10 +76,7 @@ class BatchDensity:
     def _stacked(self) -> tuple[Node, Node, Callable[..., list[Array]], int]:
         """The density of any number of points, with each check made a mask."""
         checks = [node for node in self._nodes if node.kind is Kind.REQUIRE]
-        parts = [self.model.total, *(graph.all_of(check.args[1]) for check in checks)]
-        while checks:  # The outermost go first, and uncover others.
-            parts = graph.substitute(parts, {x: graph.broadcast_to(x.args[0], x.shape) for x in checks})
-            checks = [x for x in graph.walk(parts, lambda node: bool(node.free)) if x.kind is Kind.REQUIRE and x.free]
+        parts = unchecked([self.model.total, *(graph.all_of(check.args[1]) for check in checks)])
         masked = ops.where(functools.reduce(ops.logical_and, parts[1:], graph.constant(True)), parts[0], -math.inf)
         count = graph.variable("count", (), ops.INT)
         rows = graph.variable("points", (count, self.model.dim))

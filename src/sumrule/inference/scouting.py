@@ -44,7 +44,7 @@ def scout(
     if not (visited or missed):
         return None
     clouds = [*(visited or [rows]), *(Mixture.even([shape]).draw(_CLOUD, rng) for shape in missed)]
-    clouds = [coordinates.to_model(cloud) for cloud in clouds]
+    clouds = [x[np.isfinite(x).all(axis=1)] for x in map(coordinates.to_model, clouds)]
     gaps = np.var([x.mean(axis=0) for x in clouds], axis=0) / np.mean([x.var(axis=0) for x in clouds], axis=0)
     return Modes(clouds, bool(missed), int(gaps.argmax()))
 

@@ -27,7 +27,7 @@ from sumrule.workflow.roles import Observation, sort_terms
 RANKED_DRAWS = 99
 LEVEL = 0.01  # The chance that a sound model and method fail, over all the quantities together.
 LOG_LIKELIHOOD = "log likelihood"
-_MOST_SHOWN = 20
+_MOST_SHOWN, _MOST_PLOTTED = 20, 9
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +44,13 @@ class Calibration:
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def plot(self, ax: Any = None) -> Any:
+        """A Matplotlib figure of the ranks of the least uniform quantities."""
+        from sumrule.report import plot
+
+        worst = sorted(self.p_values, key=self.p_values.__getitem__)[:_MOST_PLOTTED]
+        return plot.calibration({name: self.ranks[name] for name in worst}, draws=RANKED_DRAWS, ax=ax)
 
     def __repr__(self) -> str:
         taken = ", ".join(f"{count:,} by {method}" for method, count in self.methods.items())

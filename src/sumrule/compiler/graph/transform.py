@@ -47,6 +47,18 @@ def expand(outputs: Sequence[Node]) -> list[Node]:
     return [new.get(node, node) for node in outputs]
 
 
+def unchecked(outputs: Sequence[Node]) -> list[Node]:
+    """``outputs`` without the checks on floats that merely reject a point."""
+
+    def rejects(node: Node) -> bool:
+        return node.kind is Kind.REQUIRE and bool(node.free) and node.type is FLOAT and not node.attr.fatal
+
+    nodes = list(outputs)
+    while checks := list(filter(rejects, walk(nodes, lambda node: bool(node.free)))):  # The outermost hide others.
+        nodes = substitute(nodes, {check: broadcast_to(check.args[0], check.shape) for check in checks})
+    return nodes
+
+
 def _substituted(node: Node, new: dict[Node, Any]) -> Any:
     def lengths(shape: Shape) -> Shape:
         return core.as_shape([new.get(dim, dim) for dim in shape])  # type: ignore[arg-type]

@@ -116,7 +116,7 @@ def _add_panels(result: Floats, panels: Floats, x: Floats, rows: int, inner: int
             s0, s1, s2, s3 = 0.0, 0.0, 0.0, 0.0
             for k in range(0, inner, 2):
                 pair = panels[first * (inner + inner % 2) + k * _PANEL :]
-                even, odd = x[k], x[min(k + 1, inner - 1)]
+                even, odd = x[k], x[min(k + 1, inner - 1)] if k + 1 < inner else 0.0
                 s0 += pair[i] * even
                 s1 += pair[i + LANE_MULTIPLE] * even
                 s2 += pair[i + _PANEL] * odd

@@ -75,15 +75,16 @@ def sample(
             runner.write_to(positions[k, first:], stats[k, first:])
         try:
             run_until(done + draws - first)
-        finally:
-            kept = first + min(runner.chain.draw for runner in runners) - done
+        finally:  # A run that starts again leaves the old draws in the rows that it has not reached.
+            kept = (first + min(runner.chain.draw for runner in runners) - done) if first or not kept else kept
 
-    times = [time.perf_counter()]
+    times, partial = [time.perf_counter()], True
     with contextlib.suppress(KeyboardInterrupt), progress_bar(progress, 1, state) as tick:
         tuning.run(run_until)
         times.append(time.perf_counter())
         draw(0)
         notes += remedied(runners, positions, stats, draw) if remedies else []
+        partial = False
         if remedies:
             spent = sum(runner.chain.system.gradients for runner in runners)
             modes = scout(coordinates, positions, stats[..., STATS.index("log_density")], spent, rngs[0])
@@ -94,7 +95,7 @@ def sample(
         positions=positions,
         stats=_named(stats),
         warmup=None,
-        partial=kept < draws,
+        partial=partial,
         seed=seed,
         max_depth=max_depth,
         target_accept=target_accept,

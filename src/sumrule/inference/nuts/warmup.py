@@ -101,7 +101,7 @@ class Warmup:
 
 
 def _pooled(values: Floats) -> Floats:
-    return np.asarray((values - values.mean(axis=1, keepdims=True)).reshape(-1, values.shape[2]))
+    return np.concatenate(list(values - values.mean(axis=1, keepdims=True)))
 
 
 def _is_rising(heights: Floats) -> bool:

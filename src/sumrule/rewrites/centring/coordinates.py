@@ -16,6 +16,7 @@ import numpy as np
 from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Node
 from sumrule.compiler.graph.evaluate import evaluator
+from sumrule.compiler.graph.transform import unchecked
 from sumrule.compiler.math.elementary import exp, log
 from sumrule.distributions.constraints import real
 from sumrule.models import Factor, Model
@@ -109,7 +110,8 @@ class _Recentred(Coordinates):
 
     def _prepared(self, model: Model, nodes: Sequence[Node]) -> Callable[[Array], list[Array]]:
         """Every window asks for the same nodes, and building a graph takes longer than running it."""
-        outputs = model.of_q(graph.substitute(nodes, self.values) if model is self.moved else nodes)
+        # It is for the density to reject a point.
+        outputs = unchecked(model.of_q(graph.substitute(nodes, self.values) if model is self.moved else nodes))
         if not all(map(native.suits_numpy, graph.walk(outputs, lambda node: bool(node.free)))):
             compiled = native.compile_function([model.q, *self.settings], outputs)
             return lambda rows: compiled.rows(len(rows), [rows, *self.settings.values()])

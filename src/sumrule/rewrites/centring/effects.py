@@ -138,4 +138,9 @@ def _with_use(
         elif reader.kind not in (*_MOVES, Kind.REQUIRE):
             break
         node = reader
-    return effect._replace(shift=shift, factor=factor)
+    return effect._replace(shift=_tamed(shift), factor=_tamed(factor))
+
+
+def _tamed(x: Node) -> Node:
+    """0 where it is not a number of moderate size: the model may mask such a value, or make sense of an infinity."""
+    return graph.as_node(ops.where(abs(x) < 1e100, x, 0.0))

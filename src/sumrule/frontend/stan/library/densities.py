@@ -6,7 +6,8 @@ from typing import Any
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.math.elementary import exp
-from sumrule.distributions import STAN_FAMILIES, Distribution
+from sumrule.distributions import Distribution
+from sumrule.distributions.base import STAN_FAMILIES
 from sumrule.frontend.stan.library.arithmetic import product
 from sumrule.frontend.stan.library.checks import filled, joined, matched
 from sumrule.frontend.stan.library.registry import Call, builtin

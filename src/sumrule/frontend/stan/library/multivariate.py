@@ -5,7 +5,8 @@ from typing import Any
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.math.elementary import log
-from sumrule.distributions import STAN_FAMILIES, Distribution, MultivariateNormal
+from sumrule.distributions import Distribution, MultivariateNormal
+from sumrule.distributions.base import STAN_FAMILIES
 from sumrule.distributions.constraints import TOLERANCE, Condition, cov_matrix, enforce
 from sumrule.frontend.stan.library.checks import in_domain, joined, matched, same, size, square, symmetric
 from sumrule.frontend.stan.library.densities import form

@@ -10,7 +10,7 @@ from sumrule.compiler.math.beta import lchoose
 from sumrule.compiler.math.elementary import exp, log, log1p
 from sumrule.compiler.math.lambert import lambert_w
 from sumrule.compiler.ops import FLOAT, INT, where
-from sumrule.distributions import STAN_FAMILIES
+from sumrule.distributions.base import STAN_FAMILIES
 from sumrule.distributions.constraints import unit_interval
 from sumrule.frontend.stan.library.checks import in_domain, insist, matched, same, sized
 from sumrule.frontend.stan.library.registry import Call, builtin
