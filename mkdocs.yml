@@ -40,4 +40,5 @@ nav:
   - Reference:
       - commands.md
       - limits.md
+      - benchmarks.md
       - architecture.md

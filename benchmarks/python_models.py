@@ -19,7 +19,7 @@ from timing import gradient_seconds, timed
 import sumrule as sr
 from sumrule.inference.nuts import sample
 
-SEEDS = range(1, 6)
+SEEDS = range(1, 4)
 
 
 def five(corpus):
@@ -85,7 +85,7 @@ def gradients(corpus):
 
 
 def efficiency(corpus):
-    """The smallest bulk or tail ESS a gradient, warm-up counted: the median of five seeds."""
+    """The smallest bulk or tail ESS a gradient, warm-up counted: the median of three seeds."""
     import nutpie
     import stanli
     from nutpie.compile_stan import CompiledStanModel
@@ -178,7 +178,7 @@ def startup(corpus):
         )[0]
 
     rounds = []
-    for _ in SEEDS:
+    for _ in range(5):
         with tempfile.TemporaryDirectory() as cache:
             rounds.append([process(code, cache) for code in (OURS, OURS, NUMPYRO)])
     cold, warm, theirs = np.median(rounds, axis=0)
