@@ -228,9 +228,9 @@ def attempt(name, seed, folder):
 
 
 def main(name, seconds, first_seed=0):
-    outcomes, end = Counter(), time.monotonic() + float(seconds)
+    outcomes, end = Counter(), time.process_time() + float(seconds)
     with tempfile.TemporaryDirectory() as folder:
-        while time.monotonic() < end:
+        while time.process_time() < end:
             seed = int(first_seed) + outcomes.total()
             try:
                 outcome = "accepted" if attempt(name, seed, Path(folder)) else "refused"
