@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/methods.py POSTERIORDB --cmdstan DIR --build DIR [--pymc PYTHON]
 
-Times are CPU seconds, the median over seeds, and every method gives 4,000 draws. CmdStan's are of its whole process,
-without compiling. Ours are given both ways: for a model that has run before, and ("first") from the program's text.
+Times are CPU milliseconds, the median over seeds, and every method gives 4,000 draws. CmdStan's are of its whole
+process, without compiling. So is the first of ours: the model has run before. The other two include compiling, from the
+program's text in a new process that has imported sumrule, with the code cache warm and with it empty.
 An error is the largest over the parameters, in reference sds: of the mean, and of the sd. For optimize it is the
 largest distance between the two modes.
 """
@@ -11,8 +12,10 @@ largest distance between the two modes.
 import argparse
 import json
 import os
+import pickle
 import resource
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -29,6 +32,13 @@ COMMANDS = {
     "advi": ["variational", "output_samples=4000"],
     "pathfinder": ["pathfinder", "num_psis_draws=4000"],
 }
+FROM_TEXT = """
+import pickle, sys, time, methods, sumrule as sr
+case, method = pickle.load(sys.stdin.buffer)
+began = time.process_time()
+methods.ours(sr.from_stan(code=case.code, data=case.data), case, method, 1)
+print(time.process_time() - began)
+"""
 MEASUREMENTS = [-27.020, 3.570, 8.191, 9.898, 9.603, 9.945, 10.056]  # MacKay (2003)
 PYMC = f"""
 import time, pymc as pm
@@ -85,11 +95,22 @@ def theirs(program, case, method, seed):
 def ours(model, case, method, seed):
     names = {name.partition("[")[0] for name in case.reference}
     if method == "optimize":
-        found = {name: np.reshape(x, (1, -1)) for name, x in sr.optimize(model, seed=seed).items() if name in names}
-    else:
-        post = sr.infer(model, method, seed=seed, progress=False)
-        found = {name: post.draws(name).reshape(4000, -1) for name in names}
-    return {key: x for name in names for key, x in zip(model.element_names(name), found[name].T, strict=True)}
+        return {name: x.reshape(1, -1) for name, x in sr.optimize(model, seed=seed).items() if name in names}
+    post = sr.infer(model, method, seed=seed, progress=False)
+    return {name: post.draws(name).reshape(4000, -1) for name in names}
+
+
+def by_element(model, found):
+    return {key: x for name in found for key, x in zip(model.element_names(name), found[name].T, strict=True)}
+
+
+def from_text(case, method):
+    """Seconds in a new process with an empty code cache, and then in another with the cache that it left."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+        options = {"env": os.environ | {"SUMRULE_CACHE": folder, "PYTHONPATH": paths}, "capture_output": True}
+        command, task = [sys.executable, "-c", FROM_TEXT], pickle.dumps((case, method))
+        return [float(subprocess.run(command, input=task, check=True, **options).stdout) for _ in range(2)]
 
 
 def errors(runs, reference):
@@ -104,9 +125,10 @@ def errors(runs, reference):
 
 
 def race(case, program, method, seeds):
-    loading, model = clocked(sr.from_stan, code=case.code, data=case.data)
-    first = loading + clocked(ours, model, case, method, 1)[0]
+    model, (empty, warm) = sr.from_stan(code=case.code, data=case.data), from_text(case, method)
+    ours(model, case, method, 0)
     our_times, our_runs = zip(*(clocked(ours, model, case, method, seed) for seed in seeds), strict=True)
+    our_runs = [by_element(model, run) for run in our_runs]
     their_times, their_runs = zip(*(theirs(program, case, method, seed) for seed in seeds), strict=True)
     if method == "optimize":
         pairs = [(a, b) for a, b in zip(our_runs, their_runs, strict=True) if b]
@@ -115,7 +137,7 @@ def race(case, program, method, seeds):
     else:
         accuracy = f"{errors(our_runs, case.reference)} | {errors(their_runs, case.reference)}"
     us, them = np.median(our_times), np.median(their_times)
-    times = f"{1e3 * us:.1f} | {1e3 * first:.0f} | {1e3 * them:.1f} | {them / us:.1f} | {them / first:.1f}"
+    times = f"{1e3 * them:.1f} | " + " | ".join(f"{1e3 * x:.1f} ({them / x:.2g}x)" for x in (us, warm, empty))
     print(f"| {program.name} | {method} | {times} | {accuracy} |", flush=True)
 
 
@@ -140,7 +162,8 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore", sr.SumruleWarning)
     print(f"Load: {os.getloadavg()[0]:.1f}")
-    print("| model | method | ms | first | CmdStan ms | ratio | first | error | CmdStan's |\n" + "| --- " * 9 + "|")
+    print("| model | method | CmdStan | compiled | warm cache | empty cache | our error | CmdStan's |")
+    print("| --- " * 8 + "|")
     for case in cases(args.posteriordb, MODELS):
         program = executable(case, args.cmdstan, args.build.resolve())
         for method in COMMANDS:

@@ -121,7 +121,8 @@ def test_ctrl_c_stops_it(method, monkeypatch):
 
     def endless_turn(task):
         if not interrupts:
-            interrupts.append(_thread.interrupt_main())
+            interrupts.append(threading.current_thread())
+            _thread.interrupt_main()
         return not stopped.wait(0.01)
 
     interrupts = []
@@ -133,7 +134,7 @@ def test_ctrl_c_stops_it(method, monkeypatch):
     else:
         with pytest.raises(KeyboardInterrupt):
             sr.infer(LINE_MODEL, method=method, rewrite=False, threads=1)
-    assert stopped.is_set()
+    assert stopped.is_set() or interrupts == [threading.main_thread()]  # Then no other thread was at work.
 
 
 @quietly
@@ -145,6 +146,15 @@ def test_stated_errors_match_the_scatter_between_seeds(method):
         found = post.expect(lambda a0, a1: a0 + 0.75 * a1), post.log_evidence()
         misses.append([(x.value - truth) / x.error for x, truth in zip(found, (FORECAST, EVIDENCE), strict=True)])
     assert np.sqrt(np.square(misses).mean(axis=0)) == approx(1, abs=3.5 / math.sqrt(2 * len(misses)))
+
+
+@pytest.mark.parametrize("method", APPROXIMATIONS)
+def test_approximations_cover_a_tail_that_is_heavier_than_a_normal(method):
+    model = sr.from_stan(code="parameters { vector<lower=0>[2] x; } model { x ~ gamma(3, 1); }")
+    for seed in range(8):
+        post = sr.infer(model, method=method, rewrite=False, seed=seed)
+        assert post.diagnostics.pareto_k < 0.6
+        assert post.log_evidence().value == approx(0, abs=4 * post.log_evidence().error)
 
 
 def test_resampled_draws_claim_no_more_than_their_weights_are_worth():

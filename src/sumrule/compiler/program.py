@@ -65,7 +65,7 @@ class Program:
         self.address: int = self._code[jit.ENTRY]
         self._types = function.signature.parameters
         self.entry = ctypes.CFUNCTYPE(c_type(function.result), ctypes.c_void_p, *map(c_type, self._types))(self.address)
-        self._polls = any(s.code is Code.POLL and s.attr for f in self._unit.functions for s in f.body.walk())
+        self.polls = any(s.code is Code.POLL and s.attr for f in self._unit.functions for s in f.body.walk())
         self._local = threading.local()
 
     @property
@@ -86,7 +86,7 @@ class Program:
             context.generator, state = rng.bit_generator.ctypes.bit_generator.value, rng.bit_generator.state
         context.status = 0
         while True:
-            watched = self._polls and threading.current_thread() is threading.main_thread()
+            watched = self.polls and threading.current_thread() is threading.main_thread()
             result = self._interruptibly(context, words) if watched else self.entry(context.address, *words)
             if context.status != OUT_OF_MEMORY:
                 return result

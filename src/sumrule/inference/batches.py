@@ -19,6 +19,7 @@ from sumrule.models import Model
 from sumrule.threads import usable_cores
 
 _WORTH_COMPILING = 1.5e7  # Operations: NumPy does so many in the time that compiling takes.
+_WORTH_RECOMPILING = 5e7  # Instructions, of which leaving out the gradient saves about half.
 _WORTH_THREADS = 10**7
 _A_TURN = 10**8  # Between turns, Python sees Ctrl-C.
 _ELEMENTS_AT_ONCE = 2**16  # Of the largest array, so that it stays in the cache.
@@ -44,6 +45,11 @@ def _evaluate(batch: _Batch, start: int, count: int, points: Floats, heights: Fl
     return count
 
 
+def for_values(model: Model, count: int) -> native.Density:
+    """For a method that has compiled the gradient: code without it, if that repays compiling at so many points."""
+    return model.density_without_gradient if count * model.density.cost > _WORTH_RECOMPILING else model.density
+
+
 class BatchDensity:
     """Maps (point, coordinate) to each point's log density, which is -inf where a check rejects the point.
 
@@ -54,9 +60,9 @@ class BatchDensity:
     def __init__(
         self, model: Model, expected: int = 0, threads: int | None = None, density: native.Density | None = None
     ) -> None:
-        self.model, self.cost, self.evaluations = model, operations([model.total]), 0
+        self.model, self.evaluations = model, 0
+        self.cost = operations([model.total]) if density is None else int(density.cost)
         self.expected, self.threads, self._shares = expected, threads or usable_cores(), list[_Share]()
-        self._nodes = [node for node in graph.walk([model.total], lambda node: bool(node.free)) if node.free]
         if density is not None:
             self._density = density
         self._in_numpy = not density and all(
@@ -71,6 +77,10 @@ class BatchDensity:
             except (SumruleError, np.linalg.LinAlgError):  # A procedure objects to some point, and does not say which.
                 self._in_numpy = False
         return self._natively(np.ascontiguousarray(points, float))
+
+    @functools.cached_property
+    def _nodes(self) -> list[Node]:
+        return [node for node in graph.walk([self.model.total], lambda node: bool(node.free)) if node.free]
 
     @functools.cached_property
     def _stacked(self) -> tuple[Node, Node, Callable[..., list[Array]], int]:
@@ -93,7 +103,7 @@ class BatchDensity:
 
     @functools.cached_property
     def _density(self) -> native.Density:
-        return native.Density(self.model.q, self.model.total, with_gradient=False)
+        return self.model.density_without_gradient
 
     def _natively(self, points: Array) -> Array:
         heights, count = np.empty(len(points)), self.threads if len(points) * self.cost > _WORTH_THREADS else 1

@@ -10,7 +10,7 @@ from sumrule.compiler.graph import Array
 from sumrule.diagnostics.pareto import k_limit, log_mean_exp, smooth
 from sumrule.errors import InferenceError
 from sumrule.inference import peaks
-from sumrule.inference.batches import BatchDensity
+from sumrule.inference.batches import BatchDensity, for_values
 from sumrule.inference.proposals import FREEDOM, Dense, Mixture
 from sumrule.inference.starts import Init, starting_points
 from sumrule.models import Model
@@ -107,7 +107,8 @@ def adapted(
     model: Model, draws: int, rng: "np.random.Generator", init: Init, threads: int | None
 ) -> tuple[Array, Weights, int, int]:
     """Fresh points and weights from a mixture that was refitted to its own draws; the counts of modes and rounds."""
-    heights, (wide, modes) = BatchDensity(model, threads=threads, density=model.density), survey(model, init, rng)
+    heights = BatchDensity(model, threads=threads, density=for_values(model, 3 * FEWEST_POINTS))
+    wide, modes = survey(model, init, rng)
     proposal, before, rounds = Mixture.even([wide, *modes], FREEDOM), 0.0, 0
     while rounds < _ROUNDS:
         points, rounds = proposal.draw(max(FEWEST_POINTS, 100 * model.dim), rng), rounds + 1

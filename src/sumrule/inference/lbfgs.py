@@ -13,6 +13,7 @@ from sumrule.inference.turns import add, copy, dot
 
 GOING, CONVERGED, STALLED = 0, 1, 2
 _ROUNDING = 1e-15
+_LONG_SUM = 100.0  # It may have so many times that rounding error.
 _PATIENT_TRIALS, _MOST_TRIALS = 12, 40
 
 
@@ -108,6 +109,8 @@ def tell(search: Search, height: float) -> bool:
         _aim(search)
         if search.slope == 0.0 or (not first and max(search.slope, before) < search.tolerance + noise):
             search.state = CONVERGED
+    elif not first and before < _LONG_SUM * noise:  # The rise that remains is too small to be seen.
+        search.state = CONVERGED
     elif first or search.trials >= _MOST_TRIALS:
         search.state = STALLED
     elif rises:

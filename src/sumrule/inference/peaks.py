@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sumrule.compiler.graph import Array
-from sumrule.compiler.kernel import Floats, Ints, Record, kernel
+from sumrule.compiler.kernel import Floats, Ints, Record, kernel, lanes
 from sumrule.compiler.native import Density
 from sumrule.errors import InferenceError
-from sumrule.inference.lbfgs import GOING, Search, new_search, tell
+from sumrule.inference.lbfgs import CONVERGED, GOING, Search, new_search, tell
 from sumrule.inference.proposals import Dense, Mixture
 from sumrule.inference.starts import Init, starting_points
 from sumrule.inference.turns import Target, Task, copy, finish, height_at
@@ -20,6 +20,7 @@ from sumrule.rewrites.centring import Coordinates
 _MEMORY = 20
 _MOST_EVALUATIONS = 30_000
 _STARTS = 4
+_NEARLY = 0.05  # Nats below a peak.
 _NUDGE, _SPIKE = 1e-8, 0.01  # A peak that falls so much within so small a relative distance is a singularity.
 _PROBE = 1e-3  # How far differences of gradients reach, in standard deviations.
 _FLAT = 1e-11  # Curvature, relative to the coordinates' own, that cannot be told from none.
@@ -40,6 +41,22 @@ class _Climbs(Record):
 
 
 @kernel
+def _join(climbs: _Climbs) -> None:
+    """A climb that has all but reached the peak of an earlier one ends on it."""
+    search, dim = climbs.search, climbs.target.dim
+    for k in range(climbs.row):
+        if climbs.states[k] == CONVERGED and 0.0 <= climbs.heights[k] - search.height < _NEARLY:
+            peak, diagonal, squares = climbs.positions[k * dim :], climbs.diagonals[k * dim :], 0.0
+            for i in lanes(dim):
+                gap = peak[i] - search.position[i]
+                squares += gap * gap / min(diagonal[i], search.diagonal[i])
+            if squares < 4.0 * _NEARLY:
+                copy(dim, peak, search.position)
+                copy(dim, diagonal, search.diagonal)
+                search.height, search.state = climbs.heights[k], CONVERGED
+
+
+@kernel
 def _climb(climbs: _Climbs) -> bool:
     target, search = climbs.target, climbs.search
     while climbs.row < climbs.count and target.evaluations < target.limit:
@@ -51,6 +68,8 @@ def _climb(climbs: _Climbs) -> bool:
             for i in range(target.dim):
                 search.direction[i] = 0.0
         if tell(search, height_at(target, search.trial, search.trial_gradient)):
+            if search.slope < 2.0 * _NEARLY:
+                _join(climbs)
             copy(target.dim, search.position, position)
         if search.state != GOING or target.evaluations - climbs.began >= climbs.allowance:
             copy(target.dim, search.diagonal, diagonal)

@@ -34,6 +34,16 @@ def plan(model: Model, method: str, rewrite: bool, failures: Sequence[Trial] = (
 
     ``failures`` are the draws at which quadrature per group has proved too coarse. It has one more try, at those.
     """
+    if failures:
+        return _planned(model, method, rewrite, failures)
+    key = method if method in ("auto", "exact", "quadrature") else "other", rewrite
+    if key not in model.plans:
+        model.plans[key] = _planned(model, method, rewrite, ())
+    problem: Problem = model.plans[key]
+    return problem
+
+
+def _planned(model: Model, method: str, rewrite: bool, failures: Sequence[Trial]) -> Problem:
     rules = list(rewrites.RULES if rewrite else rewrites.ESSENTIAL)
     if rewrite and method != "exact" and len(failures) < 2:
         rules.append(functools.partial(integrate_groups, trial=failures[0] if failures else None))

@@ -111,7 +111,11 @@ class Task:
 
 
 def finish(tasks: Sequence[Task], threads: int | None = None, tick: Callable[[], None] = lambda: None) -> None:
-    run_all(tasks, threads or usable_cores(), tick)
+    if len(tasks) == 1 and not tasks[0].density.program.polls:  # Its turns are sure to end, so it needs no thread.
+        while tasks[0].take_turn():
+            tick()
+    else:
+        run_all(tasks, threads or usable_cores(), tick)
 
 
 def streams(seed: int, count: int, purpose: int = 0) -> list["np.random.Generator"]:

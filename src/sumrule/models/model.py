@@ -9,6 +9,7 @@ import numpy as np
 
 from sumrule.compiler import graph, native
 from sumrule.compiler.graph import Array, Node
+from sumrule.compiler.graph.evaluate import evaluator
 from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, did_you_mean
 from sumrule.models.discrete import sum_out
 from sumrule.models.failures import SiteTerm, bad_density, bad_gradient
@@ -44,6 +45,7 @@ class Model:
         self.variables = {site.name: site for site in self.sites if isinstance(site, Unknown | Tracked)}
         self._discrete = frozenset(site.variable for site in self.unknowns if site.constraint.discrete)
         self._layout = Layout([site for site in self.unknowns if not site.constraint.discrete], origin)
+        self.plans: dict[Any, Any] = {}  # The planner's, so that a second fit is neither rewritten nor compiled again.
 
     def __repr__(self) -> str:
         groups: dict[str, Sequence[Unknown | Observed]] = {"unknown": self.unknowns, "observed": self.observed}
@@ -210,6 +212,15 @@ class Model:
         """
         return native.compile_density(self._layout.q, self.total)
 
+    @functools.cached_property
+    def density_without_gradient(self) -> native.Density:
+        """``density`` for those who need only its value. It leaves the gradient at 0.
+
+        >>> model.density_without_gradient(np.ones(1))[1]
+        array([0.])
+        """
+        return native.Density(self.q, self.total, with_gradient=False)
+
     def log_density(self, q: Any) -> tuple[float, Array]:
         """The log density at the free numbers ``q``, log Jacobian included, and its gradient.
 
@@ -287,10 +298,14 @@ class Model:
         >>> float(model.constrain([0.0])["rate"])
         1.0
         """
+        names, evaluate = self._constraining
+        return dict(zip(names, map(np.array, evaluate({self.q: self._layout.checked(q)})), strict=True))
+
+    @functools.cached_property
+    def _constraining(self) -> tuple[list[str], Callable[..., list[Array]]]:
         sites = [site for site in self.variables.values() if isinstance(site, Unknown) or site.reported]
         sites = [site for site in sites if not site.value.free & self._discrete]
-        values = graph.evaluate(self._of_q(sites), {self._layout.q: self._layout.checked(q)})
-        return {site.name: np.array(value) for site, value in zip(sites, values, strict=True)}
+        return [site.name for site in sites], evaluator(self._of_q(sites), [self.q])
 
     def unconstrain(self, values: Mapping[str, Any], others: Any = None) -> Array:
         """The free numbers for these values. Unknowns that are not named keep theirs in ``others``, or else 0.

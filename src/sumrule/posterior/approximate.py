@@ -1,5 +1,6 @@
 """Normal approximations. Importance weights judge each, and correct it where they can be trusted."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sumrule.errors import InferenceError
 from sumrule.inference import importance, peaks
-from sumrule.inference.batches import BatchDensity
+from sumrule.inference.batches import BatchDensity, for_values
 from sumrule.inference.proposals import Dense, LowRank, Mixture
 from sumrule.inference.starts import Init
 from sumrule.inference.turns import streams
@@ -16,6 +17,8 @@ from sumrule.posterior.resampled import USE_NUTS, ResampledSource, weighted
 from sumrule.rewrites import Problem
 
 _MOST_FULL_RANK = 100  # Dimensions.
+_LEAST_FREEDOM = 4
+_WORTH_RESAMPLING = 200  # Effective points.
 
 
 def _judged(
@@ -32,13 +35,19 @@ def _judged(
     correct: bool = True,
     threads: int | None = None,
 ) -> ResampledSource:
-    model, normals, count, (rng,) = problem.model, Mixture.even(shapes), chains * draws, streams(seed, 1, purpose=2)
-    points = normals.draw(max(count, importance.FEWEST_POINTS), rng)
-    ratios = importance.log_ratios(BatchDensity(model, threads=threads, density=model.density), normals, points)
-    weights = importance.weigh(ratios)
-    if correct and weights.reliable:
-        kept, how = importance.resample(weights.values, count, rng), "Its draws were resampled by importance weights."
-    else:  # Resampling by weights that cannot be trusted would leave a few points, and no better ones.
+    model, count, (rng,) = problem.model, chains * draws, streams(seed, 1, purpose=2)
+    # Few posteriors have tails as light as a normal's, and a run that draws nothing there understates its errors.
+    # With degrees of freedom that grow with the dimension, heavier tails cost at most a seventh of the points.
+    proposal = Mixture.even(shapes, _LEAST_FREEDOM + model.dim if correct else math.inf)
+    points = proposal.draw(size := max(count, importance.FEWEST_POINTS), rng)
+    heights = BatchDensity(model, threads=threads, density=for_values(model, size))
+    weights = importance.weigh(ratios := importance.log_ratios(heights, proposal, points))
+    if correct and (weights.reliable or weights.effective > _WORTH_RESAMPLING):
+        kept = importance.resample(weights.values, count, rng)
+        how = "Its draws were given heavier tails, and then resampled by importance weights."
+    else:  # Resampling would leave a few points, and no better ones.
+        if correct and np.isfinite(found := heights(normal := Mixture.even(shapes).draw(size, rng))).any():
+            points, ratios = normal, found
         possible = np.flatnonzero(np.isfinite(ratios))
         kept = possible[np.arange(count) * len(possible) // count]
         how = "Its draws are those of the approximation, and their errors leave out how far off that is."
