@@ -225,6 +225,17 @@ def test_datatree_works_in_arviz():
     assert set(sr.load(SAMPLES / "python-1.fit").to_datatree().children) <= {"posterior", "sample_stats"}
 
 
+def test_datatree_keeps_outcomes_apart_from_unknowns():
+    for stage, result in (
+        ("posterior", sr.infer(line(**LINE), seed=1).predict(seed=1)),
+        ("prior", sr.prior(line(**LINE))),
+    ):
+        tree = result.to_datatree()
+        assert list(tree[stage].data_vars) == ["a0", "a1"]
+        assert np.array_equal(tree[f"{stage}_predictive"]["y"], result.draws("y"))
+        assert tree["observed_data"]["y"].values == approx(LINE["y"])
+
+
 def test_datatree_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "xarray", None)
     with pytest.raises(sr.SumruleError, match=r"sumrule\[arviz\]"):
@@ -249,7 +260,7 @@ def test_predictions_and_priors_are_saved_as_draws(tmp_path):
         result.save(tmp_path / "draws")
         loaded = sr.load(tmp_path / "draws")
         assert repr(loaded) == repr(result) and all(np.array_equal(loaded.draws(x), result.draws(x)) for x in result)
-        assert "posterior" in result.to_datatree().children
+        assert "posterior" in loaded.to_datatree().children
         with pytest.raises(sr.ModelError, match="holds draws"):
             loaded.predict()
         with pytest.raises(sr.InferenceError, match="loo needs a fit"):

@@ -89,3 +89,75 @@ def test_bad_rows_are_refused_at_once():
         post.update(toses=[1])
     with pytest.raises(sr.DataError, match="lack y"):
         sr.infer(group_means(["a", "b"], [1.0, 2.0])).update(group=["a"])
+
+
+def test_a_prior_cannot_change_from_row_to_row():
+    @sr.model
+    def tossed(y, a=1.0):
+        sr.sample("y", sr.Bernoulli(sr.sample("theta", sr.Beta(a, 1))), observed=y)
+
+    post = sr.infer(tossed([1, 0, 1]))
+    assert post.update(y=[1], a=1.0)["theta"].mean() == approx(4 / 6)
+    with pytest.raises(sr.DataError, match="A new a would give each row its own theta"):
+        post.update(y=[1], a=2.0)
+
+
+def test_one_observation_counts_once():
+    @sr.model
+    def arms(a, b):
+        sr.sample("a", sr.Bernoulli(sr.sample("p", sr.Beta(1, 1))), observed=a)
+        sr.sample("b", sr.Bernoulli(sr.sample("q", sr.Beta(1, 1))), observed=b)
+
+    post = sr.infer(arms([1, 0], [1, 1])).update(a=[1, 1], b=0)
+    assert (post["p"].mean(), post["q"].mean()) == approx((4 / 6, 3 / 5))
+
+
+def test_rows_that_do_not_match_are_not_broadcast():
+    post = sr.infer(group_means(["b"], [3.0]))
+    with pytest.raises(sr.DataError, match="The new rows lack group"):
+        post.update(y=[1.0])
+    with pytest.raises(sr.DataError, match="group has 2 new rows, but y has 3"):
+        post.update(group=["a", "b"], y=[1.0, 2.0, 3.0])
+
+
+def test_a_fit_without_data_gains_no_missing_row():
+    post = sr.infer(coin(None)).update(tosses=[0, 1, 1])
+    assert post.names == ["theta"] and post["theta"].mean() == approx(3 / 5)
+
+
+@pytest.mark.parametrize(
+    "fitted, again",
+    [(["7", "X"], 7), ([7, 8], "7"), (pd.Series(pd.to_datetime(["2024-01-01", "2024-01-02"])), "2024-01-01")],
+)
+def test_a_label_is_the_same_level_as_text_and_as_a_value(fitted, again):
+    post = sr.infer(group_means(fitted, [3.0, -1.0]))
+    assert post.predict(group=[again], seed=1)["y"].mean() == approx([3 / 1.25], abs=0.06)
+    later = post.update(group=[again], y=[5.0])
+    assert later["a"].mean() == approx([8 / 2.25, -0.8])
+    assert later.refit(y=[3.0, -1.0, 5.0])["a"].shape == (2,)
+
+
+def test_do_matches_values_to_levels_by_label():
+    post = sr.infer(group_means(["a", "b"], [3.0, -1.0]))
+    for values in ({"b": 2, "a": 1}, pd.Series([2, 1], index=["b", "a"]), pd.Series([1, 2])):
+        assert post.do(a=values)["a"].mean() == approx([1, 2])
+    for values, message in ({"a": 1}, "no value for b"), ({"a": 1, "c": 2}, "no level 'c'"):
+        with pytest.raises(sr.DataError, match=message):
+            post.do(a=values)
+
+
+def test_a_gap_needs_no_censoring():
+    @sr.model
+    def survival(t, alive):
+        sr.sample("t", sr.Exponential(sr.sample("rate", sr.Gamma(2, 1))), observed=t, censored=alive)
+
+    post = sr.infer(survival([1.0, 2.0], [0, 1]), seed=1)  # The rate is Gamma(3, 4).
+    assert post.predict(t=[None], seed=1)["t"].cdf(1.0) == approx([1 - 0.8**3], abs=0.02)
+
+
+def test_a_forecast_of_one_known_step():
+    @sr.model
+    def level(y):
+        sr.sample("y", sr.Normal(np.cumsum(sr.sample("step", sr.Normal(0, 1), shape=len(y))), 1), observed=y)
+
+    assert sr.infer(level([2.0]), seed=1).forecast(y=[5.0], seed=1)["step"].mean() == approx([2.0], abs=0.06)

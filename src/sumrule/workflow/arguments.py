@@ -28,6 +28,11 @@ def explained(error: Exception, left_out: Sequence[str], fitted_counts: Iterable
     return error
 
 
+def uneven(name: str, count: int, other: str, other_count: int) -> DataError:
+    message = f"{name} has {count:,} new row{'s' * (count != 1)}, but {other} has {other_count:,}."
+    return DataError(message, hint="Give each the same number of rows, or one value of an input for all of them.")
+
+
 def part_name(name: str, key: Any) -> str:
     return f"{name}[{key!r}]"
 
@@ -79,6 +84,10 @@ def has_rows(value: Any) -> bool:
 
 def is_whole_number(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def is_all_gaps(value: Any) -> bool:
+    return (numbers := as_numbers(value)) is not None and bool(np.isnan(numbers).all())
 
 
 def _as_array(value: Any) -> Array:

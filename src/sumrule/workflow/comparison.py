@@ -18,6 +18,7 @@ from sumrule.posterior import Estimate, Posterior
 from sumrule.posterior.integrated import Computed, Moments
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import counted
+from sumrule.workflow.simulated import checked_seed
 from sumrule.workflow.simulation import sampled
 from sumrule.workflow.stacking import stacking_weights
 from sumrule.workflow.stored import Absent, Kept, StoredSource
@@ -159,7 +160,7 @@ class Comparison:
         takes = {name: set(fit.model.arguments) for name, fit in self._fits.items()}
         for key in inputs.keys() - (known := set[str]().union(*takes.values())):
             raise DataError(f"None of the models has an argument '{key}'.", hint=did_you_mean(key, known))
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(checked_seed(seed))
         predictions: dict[str, Posterior] = {}
         for name in sorted(self._fits, key=lambda name: takes[name].isdisjoint(inputs)):
             fit, own = self._fits[name], {key: value for key, value in inputs.items() if key in takes[name]}

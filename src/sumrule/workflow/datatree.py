@@ -16,6 +16,7 @@ from sumrule.posterior.source import Source
 from sumrule.workflow.blocks import map_blocks
 from sumrule.workflow.likelihood import Likelihood, is_fit, likelihood_of, units_in
 from sumrule.workflow.roles import sort_terms
+from sumrule.workflow.simulated import SimulatedSource, context
 from sumrule.workflow.stored import Absent
 
 _STATISTICS = {
@@ -36,7 +37,9 @@ def to_datatree(source: Source, log_likelihood: bool) -> Any:
     except ImportError:
         raise SumruleError("to_datatree needs xarray.", hint="Install it with: pip install 'sumrule[arviz]'") from None
 
-    model, has_model = source.model, not isinstance(source.model, Absent)
+    has_model = not isinstance(source.model, Absent)
+    base, model, _ = context(source) if has_model else (source, source.model, None)
+    stage = "prior" if isinstance(base, SimulatedSource) and base.kind == "prior" else "posterior"
     factors = model.levels if isinstance(model, PythonModel) else {}
     dimensions = {tuple(map(str, levels)): name for name, levels in factors.items() if name not in source.names}
 
@@ -65,12 +68,12 @@ def to_datatree(source: Source, log_likelihood: bool) -> Any:
         given = {name: as_numbers(value) for name, value in model.arguments.items() if name not in observed}
         constant: Entries = {name: (values, ()) for name, values in given.items() if values is not None}
         groups |= {"observed_data": dataset(observed, ()), "constant_data": dataset(constant, ())}
-        groups["posterior_predictive"] = dataset(outcomes)
+        groups[f"{stage}_predictive"] = dataset(outcomes)
     if has_model and log_likelihood and is_fit(source):
         with contextlib.suppress(ModelError):  # Then the model has no likelihood that can be told apart.
             groups["log_likelihood"] = dataset(_pointwise(likelihood_of(model, "to_datatree"), source))
             drawn = {name: entry for name, entry in drawn.items() if not (model.origin and name == "log_lik")}
-    return xarray.DataTree.from_dict({"posterior": dataset(drawn)} | {k: g for k, g in groups.items() if g.data_vars})
+    return xarray.DataTree.from_dict({stage: dataset(drawn)} | {k: g for k, g in groups.items() if g.data_vars})
 
 
 def _is_outcome(model: Model, name: str) -> bool:

@@ -25,9 +25,11 @@ from sumrule.workflow.arguments import (
     explained,
     flattened,
     has_rows,
+    is_all_gaps,
     is_whole_number,
     matched,
     nested,
+    uneven,
 )
 from sumrule.workflow.simulation import grown_axes, sampled, value_of
 
@@ -120,8 +122,7 @@ class Extension:
             count = columns[name].count(rows[name])
             if request.added.setdefault(columns[name].length, count) != count:
                 other = next(other for other in several if columns[other].length == columns[name].length)
-                message = f"{name} has {count:,} new rows, but {other} has {columns[other].count(rows[other]):,}."
-                raise DataError(message, hint="Give each the same number of rows, or one value for all of them.")
+                raise uneven(name, count, other, columns[other].count(rows[other]))
         if set(request.added.values()) == {0} and all(column.length for column in columns.values()):
             request.added, request.is_empty, several = {}, True, []
             rows = {name: column.rows(self.fitted[name]) for name, column in columns.items()}
@@ -141,7 +142,8 @@ class Extension:
 
     def _filled(self, request: Request) -> Request:
         """Outcomes that were not given become gaps. How a gap is censored does not matter."""
-        asked = [entry.flags for entry in sampled(self.model.recording) if entry.arguments & request.supplied]
+        seen = request.supplied - {name for name, value in self.given.items() if is_all_gaps(value)}
+        asked = [entry.flags for entry in sampled(self.model.recording) if entry.arguments & seen]
         for name in self._omitted(request):
             if name in self.outcomes or (name in self.flags and not any(name in flags for flags in asked)):
                 request.columns[name] = column = self._column(name)

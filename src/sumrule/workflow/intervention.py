@@ -12,7 +12,7 @@ from sumrule.distributions.constraints import Constraint, real
 from sumrule.errors import DataError, ModelError, did_you_mean
 from sumrule.frontend.python.binding import PythonModel
 from sumrule.frontend.python.data import as_numbers, as_objects
-from sumrule.frontend.python.grouping import encode
+from sumrule.frontend.python.grouping import encode, spelling
 from sumrule.frontend.python.recording import Sampled
 from sumrule.models import Factor, Model, Tracked
 from sumrule.posterior.cubature import reads
@@ -45,9 +45,27 @@ def do(source: Source, values: Mapping[str, Any], seed: int | None) -> Source:
     return SimulatedSource(base, plan, "intervention", seed, model, fixed)
 
 
+def _by_level(site: Any, value: Any) -> Any:
+    """A dict, or a pandas column with labels of its own, in the order of the variable's levels."""
+    levels = site.labels[0] if site.labels else None
+    index = getattr(value, "index", None)
+    is_labelled = hasattr(index, "dtype") and type(index).__name__ != "RangeIndex" and np.ndim(value) == 1
+    if not levels or not (is_labelled or isinstance(value, Mapping)):
+        return value
+    given, names = {spelling(key): x for key, x in value.items()}, list(map(spelling, levels))
+    for key in given.keys() - set(names):
+        hint = did_you_mean(key, names) or "To match by position, pass a list."
+        raise DataError(f"{site.name} has no level {key!r}.", site.span, hint)
+    if lacking := [name for name in names if name not in given]:
+        message = f"do() fixes all of {site.name}, but has no value for {listed(lacking)}."
+        raise DataError(message, site.span, "Give one for each level, or one number for all.")
+    return [given[name] for name in names]
+
+
 def _checked(site: Any, value: Any, origin: int) -> Array:
     family = site.distribution if isinstance(site, Sampled) else None
     states = getattr(family or site, "states", None)
+    value = _by_level(site, value)
     numbers = as_numbers(value)
     if states is not None and (numbers is None or not all(isinstance(state, str) for state in states)):
         numbers = encode(site.name, as_objects(value), states)

@@ -78,7 +78,7 @@ class SimulatedSource(Source):
         return "\n".join([f"{_TITLES[self.kind]}, seed {self.seed}. {title}", *details, *self.plan.notes])
 
     def log_evidence(self) -> Estimate:
-        raise InferenceError(f"A {self.kind} has no evidence.", hint="Ask the result of sr.infer.")
+        raise InferenceError(f"The {self.kind} has no evidence of its own.", hint="Ask the result of sr.infer.")
 
     def rng(self, step: Step | None, block: int = 0) -> "np.random.Generator":
         key = [_STREAMS[self.kind], self._depth, 0 if step is None else 1 + self.plan.steps.index(step), block]

@@ -1,6 +1,7 @@
 """``update`` and ``refit``. Either gives a fit to all the data, and never a reweighting of the old draws."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from sumrule.models import Model
 from sumrule.posterior import routes
 from sumrule.posterior.posterior import Posterior
 from sumrule.posterior.source import Source
+from sumrule.rewrites.words import listed
 from sumrule.workflow.arguments import (
     MISFITS,
     Column,
@@ -25,6 +27,7 @@ from sumrule.workflow.arguments import (
     is_whole_number,
     matched,
     nested,
+    uneven,
 )
 from sumrule.workflow.simulated import SimulatedSource, checked_seed, context
 from sumrule.workflow.simulation import sampled
@@ -87,12 +90,12 @@ class _Ledger:
         return column_of(name, self.fitted[name], flattened(self.model.recording.arguments)[name], (), length)
 
     def batch(self, given: Mapping[str, Any]) -> dict[str, tuple[Column, Any]]:
-        """Each argument's new rows. A single value serves all of them, and stays a single value if it is unchanged."""
+        """Each argument's new rows. A single input serves all of them, and stays a single value if it is unchanged."""
         flat = matched(self.arguments, given)
         if not flat:
             raise DataError("update needs new rows.", hint="Give them by name, as in post.update(y=[1.2, 0.7]).")
         long = [self.column(name, 1) for name in flat if has_rows(self.fitted[name])]
-        length = long[0].length if long else 1
+        length = long[0].length if long else int(any(self.fitted[name] is not None for name in flat))
         columns = {name: self.column(name, 1 if has_rows(self.fitted[name]) else length) for name in flat}
         rows = {name: column.rows(flat[name]) for name, column in columns.items()}
         several = {name: x.count(rows[name]) for name, x in columns.items() if not x.is_single(flat[name])}
@@ -100,16 +103,22 @@ class _Ledger:
         found = {}
         for name, column in columns.items():
             value, count = self.fitted[name], counts.get(column.length, 1)
-            if name in several:
+            if name in several or name in self.outcomes:  # One observation is never counted twice.
                 found[name] = column, rows[name]
-            elif has_rows(value) or name in self.outcomes or value != flat[name]:
+            elif has_rows(value) or value != flat[name]:
                 found[name] = column, column.repeated(rows[name], count)
         return found
+
+    def _is_setting(self, name: str) -> bool:
+        """A single value, which may be an input of every row or a parameter of a prior."""
+        return not (has_rows(self.fitted[name]) or self.fitted[name] is None or name in self.outcomes)
 
     def is_valid_alone(self, batch: Mapping[str, tuple[Column, Any]]) -> bool:
         """Do the new rows make a model by themselves? All that is wrong with one row then shows at once."""
         lengths = {column.length for column, _ in batch.values()}
         if any(has_rows(x) and len(x) in lengths and name not in batch for name, x in self.fitted.items()):
+            return False
+        if any(self._is_setting(name) for name in batch):
             return False
         flat = {name: column.joined([rows], with_fitted=False) for name, (column, rows) in batch.items()}
         try:
@@ -131,11 +140,41 @@ class _Ledger:
         failures: list[Exception] = []
         for extra in ({}, counts)[: 1 + bool(counts)]:  # A number that equals the count of rows may be that count.
             try:
-                return PythonModel(self.model.function, nested(self.arguments, flat | extra), self.model.levels)
+                model = self._bound(flat | extra)
             except MISFITS as error:
                 failures.append(error)
+                continue
+            self._require_same_meaning(model, flat | extra, totals.get(1, 1))
+            return model
         names = [name for name, value in self.fitted.items() if has_rows(value) and len(value) in totals]
-        raise explained(failures[0], [name for name in names if name not in flat], totals)
+        lacking = [name for name in names if name not in flat]
+        for name, other in itertools.combinations(flat, 2):
+            old = columns[name].length
+            if not lacking and old == columns[other].length and len(flat[name]) != len(flat[other]):
+                raise uneven(name, len(flat[name]) - old, other, len(flat[other]) - old)
+        raise explained(failures[0], lacking, totals)
+
+    def _bound(self, flat: Mapping[str, Any]) -> PythonModel:
+        return PythonModel(self.model.function, nested(self.arguments, flat), self.model.levels)
+
+    def _require_same_meaning(self, model: PythonModel, flat: Mapping[str, Any], rows: int) -> None:
+        """Broadcasting can make a model of rows that do not fit. ``rows`` is what one fitted row has grown to."""
+        if settings := [name for name, value in flat.items() if self._is_setting(name) and has_rows(value)]:
+            for site in self.model.unknowns:
+                new = model.variables.get(site.name)
+                if new and new.value.ndim != site.value.ndim and not site.name.endswith("_missing"):
+                    message = f"A new {listed(settings)} would give each row its own {site.name}, which all rows share."
+                    raise DataError(message, site.span, "update adds rows. To change a prior, use post.refit.")
+        for name, value in self.fitted.items():
+            if rows > 1 and name not in flat and has_rows(value) and len(value) == 1:
+                column = self.column(name, 1)
+                try:
+                    longer = self._bound({**flat, name: column.joined([column.repeated(column.rows(value), rows - 1)])})
+                except MISFITS:
+                    continue
+                if longer.dim == model.dim:
+                    message = f"The new rows lack {name}, which the fitted row has."
+                    raise DataError(message, hint="Give a value for each row, or one for all.")
 
 
 class Updated(Posterior):

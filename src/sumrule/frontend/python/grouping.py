@@ -70,10 +70,16 @@ def _tidy(label: Any) -> Any:
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
+def spelling(label: Any) -> str:
+    """What 2 and "2" share, or a date and its text: which of them a file gives depends on the rest of its column."""
+    return str(_tidy(label)).removesuffix(" 00:00:00")
+
+
 def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
     """Turn labels of any kind into positions that index a variable sampled ``over=`` them.
 
-    The levels are sorted, unless ``levels`` or a categorical column gives their order.
+    The levels are sorted, unless ``levels`` or a categorical column gives their order. Labels that are written alike,
+    such as 2 and "2", are one level.
 
     >>> county = factor("county", ["Pine", "Cook", "Pine"])
     >>> county.levels, county.tolist()
@@ -99,6 +105,11 @@ def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
     if len(set(chosen)) < len(chosen):
         raise DataError(f"The levels of {name} are not all different.", span)
     chosen = list(dict.fromkeys([*recording.known_levels.get(name, ()), *chosen]))
+    if len({type(label) for label in (*chosen, *distinct)}) > 1:
+        firsts = {spelling(level): level for level in reversed(chosen)}
+        same = {label: firsts.get(spelling(label), label) for label in (*chosen, *(distinct - set(chosen)))}
+        chosen = [level for level in chosen if same[level] is level]
+        objects = np.frompyfunc(lambda label: same.get(label, label), 1, 1)(objects[..., None])[..., 0]
     grouping = Grouping(name, encode(name, objects, chosen), list(map(_tidy, chosen)), argument)
     recording.factors[name] = grouping
     return grouping

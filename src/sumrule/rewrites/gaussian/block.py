@@ -184,5 +184,6 @@ def _note(problem: Problem, system: System, removal: Removal) -> str:
         )
     if system.size > 1:
         return f"{quadratic}, so their posterior is a multivariate Normal."
-    loc, scale = (node.value.item() for node in removal.marginals[system.block[0].variable].nodes())
-    return f"{quadratic}, so its posterior is Normal({loc:.6g}, {scale:.6g})."
+    loc, scale = removal.marginals[system.block[0].variable].nodes()
+    numbers = "" if loc.free or scale.free else f"({loc.value.item():.6g}, {scale.value.item():.6g})"
+    return f"{quadratic}, so its posterior is Normal{numbers}."
