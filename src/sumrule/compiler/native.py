@@ -11,6 +11,7 @@ from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import HOOKS
+from sumrule.compiler.graph.rows import RowEvaluator
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Function, Kernel, differentiate
 from sumrule.compiler.kernel.cost import UNKNOWN_TRIPS, instruction_count
 from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
@@ -175,19 +176,10 @@ def evaluate_rows(
     nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
     if count == 0 or not all(map(suits_numpy, nodes)) or count * operations(outputs) > _MOST_IN_NUMPY:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
-    chunk = max(1, _CHUNK_ELEMENTS // max([1, *(node.size for node in nodes)]))
-    results: list[Array] = [np.empty((count, *node.shape), node.type.value) for node in outputs]
-    for start in range(0, count, chunk):
-        length = min(chunk, count - start)
-        stacked = {node: graph.variable(node.attr.name, (length, *node.shape), node.type) for node in given}
-        values = {stacked[node]: np.asarray(x)[start : start + length] for node, x in given.items()}
-        try:
-            parts = graph.evaluate(graph.vectorize(outputs, stacked, length), values, rng)
-        except SumruleError:  # Its element counts the rows too; the compiled form names it as the user would.
-            return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
-        for result, part in zip(results, parts, strict=True):
-            result[start : start + length] = part
-    return results
+    try:
+        return RowEvaluator(outputs, list(given))(list(given.values()), _CHUNK_ELEMENTS, rng)
+    except SumruleError:  # The compiled form names the element as the user would.
+        return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
 
 
 def evaluate_rows_or_nan(

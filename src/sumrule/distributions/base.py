@@ -5,7 +5,6 @@ The formulas (methods with a leading underscore) may assume valid parameters and
 ``logpdf``, ``cdf``, ``quantile``, ``draw`` and the like wrap those in turn for users.
 """
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -171,7 +170,8 @@ class Distribution:
 
     def map(self, change: Callable[[Node, int], Node]) -> Self:
         """A copy on ``change(node, rank)`` for each node, whose last ``rank`` axes are not batch axes."""
-        changed = copy.copy(self)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self))
         changed.parameters = {name: change(node, self.declared[name].rank) for name, node in self.parameters.items()}
         return changed
 

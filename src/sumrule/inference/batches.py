@@ -9,8 +9,7 @@ import numpy as np
 from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
-from sumrule.compiler.graph.evaluate import evaluator
-from sumrule.compiler.graph.transform import unchecked
+from sumrule.compiler.graph.rows import RowEvaluator
 from sumrule.compiler.kernel import Context, Floats, Record, kernel
 from sumrule.compiler.program import Workspace, compiled
 from sumrule.errors import SumruleError
@@ -73,7 +72,7 @@ class BatchDensity:
         self.evaluations += len(points)
         if self._in_numpy and max(self.evaluations, self.expected) * self.cost < _WORTH_COMPILING:
             try:
-                return self._with_numpy(points)
+                return self._evaluator([points], _ELEMENTS_AT_ONCE)[0]
             except (SumruleError, np.linalg.LinAlgError):  # A procedure objects to some point, and does not say which.
                 self._in_numpy = False
         return self._natively(np.ascontiguousarray(points, float))
@@ -83,23 +82,8 @@ class BatchDensity:
         return [node for node in graph.walk([self.model.total], lambda node: bool(node.free)) if node.free]
 
     @functools.cached_property
-    def _stacked(self) -> tuple[Node, Node, Callable[..., list[Array]], int]:
-        """The density of any number of points, with each check made a mask."""
-        checks = [node for node in self._nodes if node.kind is Kind.REQUIRE]
-        parts = unchecked([self.model.total, *(graph.all_of(check.args[1]) for check in checks)])
-        masked = ops.where(functools.reduce(ops.logical_and, parts[1:], graph.constant(True)), parts[0], -math.inf)
-        count = graph.variable("count", (), ops.INT)
-        rows = graph.variable("points", (count, self.model.dim))
-        chunk = max(_ELEMENTS_AT_ONCE // max([1, *(node.size for node in self._nodes)]), 16)
-        return count, rows, evaluator(graph.vectorize([masked], {self.model.q: rows}, count), [count, rows]), chunk
-
-    def _with_numpy(self, points: Array) -> Array:
-        count, rows, total, chunk = self._stacked
-        heights = np.empty(len(points))
-        for start in range(0, len(points), chunk):
-            part = points[start : start + chunk]
-            (heights[start : start + chunk],) = total({count: len(part), rows: part})
-        return heights
+    def _evaluator(self) -> RowEvaluator:
+        return RowEvaluator([self.model.total], [self.model.q], rejected=-math.inf)
 
     @functools.cached_property
     def _density(self) -> native.Density:

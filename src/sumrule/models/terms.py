@@ -1,5 +1,6 @@
 """A log density as a sum of terms, in which each use of a distribution can be seen, however it was written."""
 
+import functools
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ class Term:
         """One for each element."""
         return np.broadcast_to(self.weight, self.density.shape)  # type: ignore[arg-type]
 
-    @property
+    @functools.cached_property
     def statement(self) -> Statement | None:
         node = self.density
         if node.kind is Kind.MACRO and isinstance(node.attr.meaning, Distribution):
@@ -47,10 +48,11 @@ class Term:
 
     @property
     def weighted(self) -> Node:
-        scaled = (
-            self.density if np.isin(self.weight, (0, 1)).all() else graph.data("weight", self.weight) * self.density
-        )
-        return graph.as_node(ops.where(self.weight != 0, scaled, 0.0))
+        if not self.weight.ndim and self.weight:
+            return self.density if self.weight == 1 else graph.as_node(graph.data("weight", self.weight) * self.density)
+        is_used = self.weight != 0
+        scaled = self.density if (self.weight == is_used).all() else graph.data("weight", self.weight) * self.density
+        return graph.as_node(ops.where(is_used, scaled, 0.0))
 
 
 def checks_in(terms: Iterable[Term]) -> list[Node]:

@@ -10,7 +10,7 @@ from sumrule.rewrites.conjugacy import conjugate_pair, large_conjugate_pair, nor
 from sumrule.rewrites.discrete import keeps_sum_short, sum_discrete
 from sumrule.rewrites.folding import fold_rows
 from sumrule.rewrites.forward import draw_discrete_forward, draw_forward
-from sumrule.rewrites.gaussian import fold_affine, integrate_gaussian
+from sumrule.rewrites.gaussian import fold_affine, fold_large_affine, integrate_gaussian
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.ranges import narrow_range
 from sumrule.rewrites.terms import Statement, Term
@@ -24,9 +24,10 @@ Rule = Callable[[Problem], Problem | None]
 RULES: tuple[Rule, ...] = (
     draw_forward,
     large_conjugate_pair,  # Before the Gaussian block, which would otherwise take the one mean of many precisions.
-    fold_affine,
+    fold_large_affine,
     normal_gamma,
     integrate_gaussian,
+    fold_affine,
     conjugate_pair,
     sum_discrete,  # After the integrals, because it hides the distributions that they look for.
     fold_rows,

@@ -35,6 +35,8 @@ def common_type(nodes: Sequence[Node]) -> Scalar:
 def reshape(x: Any, shape: Sequence[Any]) -> Node:
     """Row-major. One length may be -1. The caller vouches for lengths known only at run time."""
     node, dims = as_node(x), as_shape(shape)
+    if dims == node.shape and node.kind is not Kind.RESHAPE:
+        return node
     if -1 in dims:
         rest = math.prod(dim for dim in dims if dim != -1)
         dims = as_shape([ops.quotient(as_node(node.size), rest) if dim == -1 else dim for dim in dims])

@@ -1,7 +1,9 @@
 """Leaves, elementwise maps and checks: the nodes that every other builder needs."""
 
+import functools
 import itertools
 import math
+import operator
 import threading
 import weakref
 from collections.abc import Sequence
@@ -11,7 +13,7 @@ import numpy as np
 
 from sumrule.compiler import ops
 from sumrule.compiler.graph.evaluate import compute
-from sumrule.compiler.graph.node import METHODS, Dim, Handle, Kind, Node, Shape, current_span
+from sumrule.compiler.graph.node import METHODS, SERIAL, Dim, Handle, Kind, Node, Shape, current_span
 from sumrule.compiler.graph.payloads import Macro, Variable, Variate
 from sumrule.compiler.math import elementary
 from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
@@ -19,32 +21,43 @@ from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError
 from sumrule.limits import memory, too_large
 
-_interned: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
+_interned: "dict[Any, weakref.ref[Node]]" = {}  # A WeakValueDictionary would double the cost of a node.
 _interning = threading.RLock()
 _TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+_NUMBERS, _SEQUENCES = (int, float), (list, tuple)
 _VIEWS = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE)  # Their values may take no memory.
+_ELEMENTWISE, _SHAPE, _TYPE = Kind.ELEMENTWISE, operator.attrgetter("shape"), operator.attrgetter("type")
 _draws = itertools.count()
+_quietly = np.errstate(all="ignore")(compute)
 
 
 def make(kind: Kind, args: Sequence[Node], attr: Any, shape: Shape, type: Scalar) -> Node:
     """The one node with these parts."""
-    key = (kind, tuple([arg.serial for arg in args]), attr, shape)
-    node = _interned.get(key)
-    if node is None:
-        node = Node(kind, tuple(args), attr, shape, type)
-        if not node.free:
-            if kind not in _VIEWS and is_static(shape) and 8 * node.size > memory():
-                raise too_large("This value", shape, node.span)
-            with np.errstate(all="ignore"):
-                node.value = compute(node, [arg.value for arg in args], shape)  # type: ignore[arg-type]
-        node = _intern(key, node)
-    return node
+    key = (kind, attr, shape, *map(SERIAL, args))
+    if (known := _interned.get(key)) is not None and (node := known()) is not None:
+        return node
+    node = Node(kind, tuple(args), attr, shape, type)
+    if not node.free:
+        if shape and kind not in _VIEWS and is_static(shape) and 8 * node.size > memory():
+            raise too_large("This value", shape, node.span)
+        node.value = _quietly(node, [arg.value for arg in args], shape)  # type: ignore[arg-type]
+    return _intern(key, node)
 
 
 def _intern(key: Any, node: Node) -> Node:
     """This node, unless another thread has just made its equal."""
+    reference = weakref.ref(node, functools.partial(_forget, _interned, key))
     with _interning:
-        return _interned.setdefault(key, node)
+        if (other := _interned.setdefault(key, reference)()) is None:
+            _interned[key] = reference
+    return node if other is None else other
+
+
+def _forget(table: dict[Any, Any], key: Any, reference: Any, lock: Any = _interning) -> None:
+    """It may run as Python shuts down, so it reads no globals."""
+    with lock:
+        if table.get(key) is reference:
+            del table[key]
 
 
 def is_symbol(x: Any) -> bool:
@@ -72,13 +85,12 @@ def _leaf(kind: Kind, attr: Any, values: Any) -> Node:
 
 
 def constant(values: Any) -> Node:
-    if isinstance(values, int | float):
-        key = (values.__class__, repr(values))
-        node = _interned.get(key)
-        if node is None:
-            too_long = isinstance(values, int) and abs(values) >= 2**63
-            node = _intern(key, _leaf(Kind.CONSTANT, None, float(values) if too_long else values))
-        return node
+    if isinstance(values, _NUMBERS):
+        key = (values.__class__, values if values and values == values else repr(values))  # For -0.0 and NaN.
+        if (known := _interned.get(key)) is not None and (node := known()) is not None:
+            return node
+        too_long = isinstance(values, int) and abs(values) >= 2**63
+        return _intern(key, _leaf(Kind.CONSTANT, None, float(values) if too_long else values))
     return _leaf(Kind.CONSTANT, None, values)
 
 
@@ -106,7 +118,7 @@ def _holds_nodes(x: Any) -> bool:
 def as_node(x: Any) -> Node:
     if isinstance(x, Node):
         return x
-    if isinstance(x, list | tuple) and _holds_nodes(x):
+    if isinstance(x, _SEQUENCES) and _holds_nodes(x):
         return as_node(METHODS["stack"](x))
     return x.node if isinstance(x, Handle) else constant(x)
 
@@ -119,7 +131,10 @@ def as_dim(length: Any) -> Dim:
 
 
 def as_shape(lengths: Sequence[Any]) -> Shape:
-    return tuple([length if length.__class__ is int else as_dim(length) for length in lengths])
+    for length in lengths:
+        if length.__class__ is not int:
+            return tuple([length if length.__class__ is int else as_dim(length) for length in lengths])
+    return tuple(lengths)
 
 
 def is_static(shape: Shape) -> bool:
@@ -132,7 +147,7 @@ def literal(node: Node) -> Any:
 
 
 def cast(x: Any, type: Scalar) -> Node:
-    node = as_node(x)
+    node = x if isinstance(x, Node) else as_node(x)
     if node.type is type:
         return node
     if node.kind is Kind.CONSTANT and not node.shape and type is FLOAT:
@@ -142,6 +157,8 @@ def cast(x: Any, type: Scalar) -> Node:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule. Lengths known only at run time are taken to agree: see ``same_length``."""
+    if (whole := _only_shape(shapes)) is not None:
+        return whole
     result: list[Dim] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
@@ -153,24 +170,43 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def _only_shape(shapes: Sequence[Shape]) -> "Shape | None":
+    """The usual case, in which all but the scalars agree."""
+    whole: Shape = ()
+    for shape in shapes:
+        if shape and whole and shape != whole:
+            return None
+        whole = whole or shape
+    return tuple(whole)
+
+
 def _common_shape(nodes: Sequence[Node]) -> Shape:
-    shapes = {node.shape: None for node in nodes if node.shape}
-    return broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+    return broadcast_shapes(*map(_SHAPE, nodes))
+
+
+@functools.lru_cache(1024)
+def _signature(op: Op, *given: Scalar) -> tuple[list[Scalar] | None, Scalar]:
+    """The types to convert to, if they are others, and that of the result."""
+    wanted, result = op.signature(given)
+    return None if tuple(wanted) == given else wanted, result
 
 
 def elementwise(op: Op, *operands: Any) -> Node:
-    nodes = [x if x.__class__ is Node else as_node(x) for x in operands]
-    wanted, result = op.signature([node.type for node in nodes])
-    args = [node if node.type is type else cast(node, type) for node, type in zip(nodes, wanted, strict=True)]
-    shape = _common_shape(args)
-    simpler = _simplify(op, args)
-    if simpler is not None:
+    args = [x if x.__class__ is Node else as_node(x) for x in operands]
+    wanted, result = _signature(op, *map(_TYPE, args))
+    if wanted:
+        args = list(map(cast, args, wanted))
+    shape = args[0].shape
+    for arg in args:
+        if arg.shape and arg.shape != shape:
+            shape = _common_shape(args) if shape else arg.shape
+    if op in _SIMPLIFIED and (simpler := _simplify(op, args)) is not None:
         return broadcast_to(simpler, shape)
-    return make(Kind.ELEMENTWISE, args, op, shape, result)
+    return make(_ELEMENTWISE, args, op, shape, result)
 
 
 def is_op(node: Node, op: Op) -> bool:
-    return node.kind is Kind.ELEMENTWISE and node.attr is op
+    return node.attr is op and node.kind is _ELEMENTWISE
 
 
 def _simplify(op: Op, args: Sequence[Node]) -> Any:
@@ -178,12 +214,16 @@ def _simplify(op: Op, args: Sequence[Node]) -> Any:
     first, last = args[0], args[-1]
     if op is ops.add or op is ops.multiply:
         unit = 0 if op is ops.add else 1
+        if not (first.literal or last.literal):
+            return None
         return first if literal(last) == unit else last if literal(first) == unit else None
     if op is ops.subtract or op is ops.divide:
         return first if literal(last) == (0 if op is ops.subtract else 1) else None
     if op is ops.negative and is_op(first, ops.negative):
         return first.args[0]
     if op is ops.where and not first.free and first.value.size:
+        if not first.shape:
+            return args[1] if first.value else last
         return args[1] if first.value.all() else None if first.value.any() else last
     if op is ops.logical_and or op is ops.logical_or:
         for known, other in ((first, last), (last, first)):
@@ -201,6 +241,8 @@ def _simplify(op: Op, args: Sequence[Node]) -> Any:
     return None
 
 
+_SIMPLIFIED = {ops.add, ops.multiply, ops.subtract, ops.divide, ops.negative, ops.where, ops.logical_and}
+_SIMPLIFIED |= {ops.logical_or, elementary.power, elementary.log}
 _POWERS: dict[float, ops.Formula] = {
     -2: lambda x: 1.0 / (x * x),
     -1: lambda x: 1.0 / x,

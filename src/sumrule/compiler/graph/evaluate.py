@@ -58,6 +58,8 @@ def compute(node: Node, args: Sequence[Array], shape: tuple[int, ...], rng: Any 
     match node.kind:
         case Kind.ELEMENTWISE:
             return np.asarray(attr.numpy(*args), NUMPY_TYPES[node.type])
+        case Kind.RESHAPE:
+            return args[0].reshape(shape)
         case Kind.IOTA:
             return np.arange(shape[0], dtype=np.int64)
         case Kind.REQUIRE:
@@ -67,8 +69,6 @@ def compute(node: Node, args: Sequence[Array], shape: tuple[int, ...], rng: Any 
             return np.asarray(draw(*args[1:], size=shape))
         case Kind.BROADCAST:
             return np.broadcast_to(args[0], shape)
-        case Kind.RESHAPE:
-            return args[0].reshape(shape)
         case Kind.TRANSPOSE:
             return args[0].transpose(attr)
         case Kind.GATHER:

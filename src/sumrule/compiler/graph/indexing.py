@@ -72,6 +72,8 @@ def checked(index: Any, length: Dim) -> Node:
 def take(x: Any, index: Any, axis: int = 0, trusted: bool = False) -> Node:
     node, positions = as_node(x), as_node(index)
     axis = normal_axis(axis, node.ndim)
+    if not axis:
+        return gather(node, [positions if trusted else checked(positions, node.shape[0])])
     picked = gather(moveaxis(node, axis, 0), [positions if trusted else checked(positions, node.shape[axis])])
     rank = positions.ndim
     return transpose(picked, [*range(rank, rank + axis), *range(rank), *range(rank + axis, picked.ndim)])

@@ -50,43 +50,40 @@ class Kind(Enum):
 
 
 _serial = itertools.count()
-_SERIAL = operator.attrgetter("serial")
+SERIAL = operator.attrgetter("serial")
+_INPUT, _MACRO, _NOTHING = Kind.INPUT, Kind.MACRO, frozenset[Any]()  # An Enum's members are slow to look up.
 
 
 class Node(Symbolic):
     __slots__ = (
-        "__weakref__", "abstract", "args", "attr", "free", "kind", "literal", "serial", "shape", "span", "type", "value"
+        "__weakref__", "abstract", "args", "attr", "bounds", "free", "kind", "literal", "ndim", "serial", "shape",
+        "sources", "span", "type", "value",
     )  # fmt: skip
 
     def __init__(self, kind: Kind, args: tuple["Node", ...], attr: Any, shape: Shape, type: Scalar) -> None:
+        sources = args
+        for dim in shape:
+            if dim.__class__ is not int and isinstance(dim, Node):
+                sources += (dim,)
+        free, literal, abstract = _NOTHING, kind is not _INPUT, kind is _MACRO
+        for source in sources:
+            if source.free is not free and not source.free <= free:
+                free = free | source.free if free else source.free
+            literal, abstract = literal and source.literal, abstract or source.abstract
         self.kind = kind
         self.args = args
         self.attr = attr
         self.shape = shape
+        self.ndim = len(shape)
         self.type = type
+        self.sources = sources  # The arguments, and the lengths that are known only at run time.
         self.serial = next(_serial)  # Larger than that of every node that this one reads.
-        self.span = current_span()
+        self.span = _span.get() or current_span()
         self.value: Any = None  # Set if the node depends on no variable.
-        self.free: frozenset[Node] = frozenset()  # The variables that it depends on.
-        self.literal: bool = kind is not Kind.INPUT  # Does it depend on neither variables nor inputs?
-        self.abstract: bool = kind is Kind.MACRO  # Does it read a macro?
-        for source in self.sources:
-            self.abstract |= source.abstract
-            if not source.free <= self.free:
-                self.free = self.free | source.free if self.free else source.free
-            self.literal &= source.literal
-
-    @property
-    def sources(self) -> tuple["Node", ...]:
-        """The arguments, and the lengths that are known only at run time."""
-        for dim in self.shape:
-            if dim.__class__ is not int:
-                return (*self.args, *(dim for dim in self.shape if isinstance(dim, Node)))
-        return self.args
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+        self.free: frozenset[Node] = free  # The variables that it depends on.
+        self.literal: bool = literal  # Does it depend on neither variables nor inputs?
+        self.abstract: bool = abstract  # Does it read a macro?
+        self.bounds: tuple[float, float] | None = None  # Kept here by ``ranges.bounds``.
 
     @property
     def size(self) -> Any:
@@ -142,7 +139,7 @@ def walk(outputs: Iterable[Node], enter: Callable[[Node], bool] = lambda node: T
                 if source not in seen:
                     seen.add(source)
                     pending.append(source)
-    return sorted(seen, key=_SERIAL)
+    return sorted(seen, key=SERIAL)
 
 
 _span: ContextVar[Span | None] = ContextVar("span", default=None)

@@ -1,7 +1,6 @@
 """Interval analysis: what can be said of a node's values before they are known."""
 
 import math
-import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +14,6 @@ from sumrule.compiler.math.normal import erf, log_ndtr, ndtr
 Interval = tuple[float, float]
 ANYTHING = (-math.inf, math.inf)
 
-_known: "weakref.WeakKeyDictionary[Node, Interval]" = weakref.WeakKeyDictionary()
 _INCREASING = {fn.exp, fn.expm1, fn.expit, fn.softplus, fn.tanh, fn.atan, fn.log, fn.log1p, fn.logit}
 _INCREASING |= {ops.sqrt, ops.floor, ops.ceil, ops.int_to_float, ops.stop_gradient, erf, log_ndtr, ndtr}
 _MOVES = {Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.REQUIRE}
@@ -23,12 +21,16 @@ _MOVES = {Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.REQUIR
 
 def bounds(node: Node) -> Interval:
     """A closed interval that holds every element that is not NaN."""
-    with np.errstate(all="ignore"):
-        for source in walk([node], lambda source: bool(source.free) and source not in _known):
-            if source not in _known:
-                lower, upper = _interval(source, _known.__getitem__)
-                _known[source] = (float(lower) if lower == lower else -math.inf, upper if upper == upper else math.inf)
-    return _known[node]
+    return node.bounds or _found(node)
+
+
+@np.errstate(all="ignore")
+def _found(node: Node) -> Interval:
+    for source in walk([node], lambda source: bool(source.free) and not source.bounds):
+        if not source.bounds:
+            lower, upper = _interval(source, bounds)
+            source.bounds = (float(lower) if lower == lower else -math.inf, upper if upper == upper else math.inf)
+    return bounds(node)
 
 
 def _hull(intervals: list[Interval]) -> Interval:
@@ -50,6 +52,8 @@ def _interval(node: Node, of: Callable[[Node], Interval]) -> Interval:
         values = node.value
         if isinstance(values, tuple) or not values.size:
             return ANYTHING
+        if values.size == 1:
+            return float(values.item()), float(values.item())
         return float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))
     if node.type is ops.BOOL:
         return 0.0, 1.0

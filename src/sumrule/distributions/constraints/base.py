@@ -92,8 +92,8 @@ class Constraint:
         """``x``, checked. A failure reads "``owner`` needs ``name`` to be ..., but ``name[i]`` is ..."."""
         if x.ndim < self.rank:
             raise ModelError(f"{owner} needs {name} to be {self}, but it has shape {x.shape}.", graph.current_span())
-        need = f"{owner} needs {name} to be {self}"
-        return enforce(x, self._open_conditions(x), need, name, origin)
+        conditions = self._open_conditions(x)
+        return enforce(x, conditions, f"{owner} needs {name} to be {self}", name, origin) if conditions else x
 
 
 def enforce(x: Node, conditions: Sequence[Condition], need: str, name: str, origin: int = 0) -> Node:

@@ -8,12 +8,14 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node, Shape
 from sumrule.compiler.math.elementary import exp, expit, log, softplus
-from sumrule.compiler.ops import FLOAT, where
+from sumrule.compiler.ops import FLOAT, Formula, where
 from sumrule.distributions.constraints.base import Condition, Constraint
 
 
 def is_bound(limit: Node) -> Any:
     """Where a limit is finite. One that is computed from unknowns and finite numbers is taken to be so."""
+    if (number := graph.literal(limit)) is not None:
+        return graph.constant(not math.isinf(number))
     known = (node.value for node in graph.walk([limit], lambda node: bool(node.free)) if not node.free)
     return ops.is_finite(limit) if any(np.isinf(value).any() for value in known) else graph.constant(True)
 
@@ -46,37 +48,59 @@ class Interval(Constraint):
         return self.lower is other.lower and self.upper is other.upper
 
     def conditions(self, x: Node) -> list[Condition]:
-        above = x > self.lower if self.ends[0] == "(" else x >= self.lower
-        below = x < self.upper if self.ends[1] == ")" else x <= self.upper
         if not x.free:
-            return [Condition(ops.is_finite(x), (x,)), *self._within(x, above, below)]
+            return [] if self._surely_holds(x) else [Condition(ops.is_finite(x), (x,)), *self._within(x, False, False)]
         # A continuous unknown reaches the end of its range only by underflow, which its density then rejects.
         (least, most), floor, ceiling = graph.bounds(x), graph.bounds(self.lower)[1], graph.bounds(self.upper)[0]
         touches = x.type is not FLOAT
         is_above = least > floor if touches and self.ends[0] == "(" and floor > -math.inf else least >= floor
         is_below = most < ceiling if touches and self.ends[1] == ")" and ceiling < math.inf else most <= ceiling
-        return self._within(x, None if is_above else above, None if is_below else below)
+        return self._within(x, is_above, is_below)
 
-    def _within(self, x: Node, above: Node | None, below: Node | None) -> list[Condition]:
+    def _surely_holds(self, x: Node) -> bool:
+        """Are these known numbers strictly inside? The comparisons are false for NaN."""
+        values = x.value
+        if not values.size or not all(limit.literal and not limit.shape for limit in (self.lower, self.upper)):
+            return False
+        least, most = (values.min(), values.max()) if values.ndim else (values.item(),) * 2
+        return bool(self.lower.value.item() < least and most < self.upper.value.item())
+
+    def _within(self, x: Node, is_above: bool, is_below: bool) -> list[Condition]:
         conditions = []
-        for test, limit in ((above, self.lower), (below, self.upper)):
-            if test is not None and not _is_absent(limit):
+        for is_settled, limit, end, sign in (
+            (is_above, self.lower, self.ends[0], -1),
+            (is_below, self.upper, self.ends[1], 1),
+        ):
+            if not is_settled and not _is_absent(limit):
+                test = (ops.less if end in "()" else ops.less_equal)(*(x, limit)[::sign])
                 shown = "" if graph.literal(limit) is not None else " where the limit is {1:.12g}"
                 conditions.append(Condition(test, (x, limit) if shown else (x,), "is {0:.12g}" + shown))
         return conditions
 
-    def _by_limits(self, neither: Any, lower: Any, upper: Any, both: Any) -> Any:
-        has_upper = is_bound(self.upper)
-        return where(is_bound(self.lower), where(has_upper, both, lower), where(has_upper, upper, neither))
+    def _by_limits(self, neither: Any, lower: Formula, upper: Formula, both: Formula) -> Any:
+        has_lower, has_upper = is_bound(self.lower), is_bound(self.upper)
+        sides = graph.literal(has_lower), graph.literal(has_upper)
+        if None not in sides and not (self.lower.shape or self.upper.shape):
+            return (both if sides[1] else lower)() if sides[0] else upper() if sides[1] else neither
+        return where(has_lower, where(has_upper, both(), lower()), where(has_upper, upper(), neither))
 
     def _constrain(self, u: Node, shape: Shape) -> tuple[Any, list[Any]]:
-        width = self.upper - self.lower
-        x = self._by_limits(u, self.lower + exp(u), self.upper - exp(u), self.lower + width * expit(u))
-        return x, [] if x is u else [self._by_limits(0.0, u, u, log(width) + u - 2.0 * softplus(u))]
+        lower, upper = self.lower, self.upper
+        x = self._by_limits(
+            u, lambda: lower + exp(u), lambda: upper - exp(u), lambda: lower + (upper - lower) * expit(u)
+        )
+        if x is u:
+            return x, []
+        return x, [self._by_limits(0.0, lambda: u, lambda: u, lambda: log(upper - lower) + u - 2.0 * softplus(u))]
 
     def unconstrain(self, x: Node) -> Node:
-        above, below = log(x - self.lower), log(self.upper - x)
-        return graph.as_node(self._by_limits(x, above, below, above - below))
+        def above() -> Any:
+            return log(x - self.lower)
+
+        def below() -> Any:
+            return log(self.upper - x)
+
+        return graph.as_node(self._by_limits(x, above, below, lambda: above() - below()))
 
 
 def _is_absent(limit: Node) -> bool:

@@ -18,6 +18,8 @@ class Stretch:
         self.centres, self.widths = centres, widths
 
     def t(self, z: Array) -> Array:
+        if len(self.centres) == 1:
+            return np.asarray(_STRAIGHT * np.arcsinh((z - self.centres[0]) / (_STRAIGHT * self.widths[0])))
         return np.asarray(_STRAIGHT * np.arcsinh(self._standard(z)).sum(axis=-1))
 
     def _standard(self, z: Array) -> Array:
@@ -29,8 +31,8 @@ class Stretch:
     def z(self, t: Array) -> tuple[Array, Array]:
         """With the log of dz/dt."""
         if len(self.centres) == 1:
-            z = self.centres + _STRAIGHT * self.widths * np.sinh(t / _STRAIGHT)
-            return z, np.log(self.widths * np.cosh(t / _STRAIGHT))
+            centre, width, angle = self.centres[0], self.widths[0], t / _STRAIGHT
+            return centre + _STRAIGHT * width * np.sinh(angle), np.log(width * np.cosh(angle))
         table = np.sort(self.centres + self.widths * _TABLE[:, None], axis=None)
         z = np.interp(t, self.t(table), table)
         for _ in range(3):
@@ -45,21 +47,30 @@ class Chart:
         self.origin, self.first = modes[0].centre, first
         self.dim = len(self.origin)
         order = [first, *(k for k in range(self.dim) if k != first)]
-        lower = np.linalg.qr(modes[0].frame[order].T).R.T
-        self.basis = (lower * np.sign(np.diag(lower)))[np.argsort(order)]
-        self.log_volume = float(np.log(np.abs(np.diag(lower))).sum())
+        frame = modes[0].frame[order]
+        lower = np.linalg.qr(frame.T).R.T if self.dim > 1 else frame
+        self.basis = np.empty(lower.shape)
+        self.basis[order] = lower * np.sign(lower.diagonal())
+        self.log_volume = float(np.log(np.abs(lower.diagonal())).sum())
+        if len(modes) == 1:
+            self.axes = [Stretch(np.zeros(1), np.ones(1))] * self.dim
+            return
         centres = np.linalg.solve(self.basis, (np.array([mode.centre for mode in modes]) - self.origin).T)
         widths = 1 / np.linalg.norm([np.linalg.solve(mode.frame, self.basis) for mode in modes], axis=1).T
         self.axes = [_stretch(*pair) for pair in zip(centres, widths, strict=True)]
 
     def points(self, t: Array) -> tuple[Array, Array]:
-        """For (point, axis); with the log Jacobian."""
-        z, logs = zip(*(axis.z(column) for axis, column in zip(self.axes, t.T, strict=True)), strict=True)
-        return self.origin + (self.basis @ np.array(z)).T, self.log_volume + np.sum(logs, axis=0)
+        """For (point, axis); with the log Jacobian. Each coordinate's values lie together in memory."""
+        z, log_jacobian = np.empty(t.T.shape), np.asarray(self.log_volume)
+        for k, axis in enumerate(self.axes):
+            z[k], log_slope = axis.z(t[:, k])
+            log_jacobian = log_jacobian + log_slope
+        return ((self.basis @ z if self.dim > 1 else self.basis * z) + self.origin[:, None]).T, log_jacobian
 
     def t(self, points: Array) -> Array:
-        z = np.linalg.solve(self.basis, (points - self.origin).T)
-        return np.stack([axis.t(row) for axis, row in zip(self.axes, z, strict=True)], axis=1)
+        gaps = (points - self.origin).T
+        z = np.linalg.solve(self.basis, gaps) if self.dim > 1 else gaps / self.basis
+        return np.array([axis.t(row) for axis, row in zip(self.axes, z, strict=True)]).T
 
     def first_of(self, t: Array) -> tuple[Array, Array]:
         """The first coordinate at places on the first axis, with the log of its derivative."""

@@ -124,7 +124,8 @@ class Curve:
     def _starts(self, q: float) -> Array:
         """The modes, moved to ``q`` both along their correlations and straight."""
         k, starts = self.coordinate, []
-        for centre, frame, _ in self.lattice.modes:
+        for mode in self.lattice.modes:
+            centre, frame = mode.centre, mode.frame
             slopes = frame @ frame[k] / (frame[k] @ frame[k])
             starts += [centre, centre + slopes * (q - centre[k])]
         return np.delete(starts, k, axis=1)
@@ -143,7 +144,7 @@ class Curve:
             heights = self.integral.density(np.insert(points[:, 1:], self.coordinate, moved, axis=1))
             return np.asarray(heights + points[:, 0])
 
-        log_width = math.log(np.linalg.norm(self.lattice.modes[0].frame[self.coordinate]))
+        log_width = math.log(self.lattice.modes[0].widths[self.coordinate])
         starts = [np.insert(self._starts(q), 0, log_width + shift, axis=1) for shift in (-8.0, 0.0)]
         return self._log_share(density, np.vstack(starts), otherwise)
 

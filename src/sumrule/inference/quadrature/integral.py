@@ -35,6 +35,7 @@ class Integral:
         self.batch, self.model, self.reach = batch, batch.model, scan.reach(batch.model)
         self.effort = Effort.usual(self.model.dim, most)
         self._modes: list[Mode] = []
+        self._nearest = self.reach.min()
         with np.errstate(all="ignore"):
             try:
                 self.lattice = self._search(hints)
@@ -47,29 +48,30 @@ class Integral:
 
     def density(self, points: Array) -> Array:
         """NaN where it cannot be known: out of reach, or at a pole that rounding has hit."""
-        inside = np.asarray((np.abs(points) <= self.reach).all(axis=1))
+        sizes = np.abs(points)
+        beyond = None if sizes.max(initial=0) <= self._nearest else ~np.asarray((sizes <= self.reach).all(axis=1))
         try:
-            heights = np.fmax(self.batch(np.where(inside[:, None], points, 0.0)), -np.inf)
+            heights = np.fmax(self.batch(points if beyond is None else np.where(beyond[:, None], 0.0, points)), -np.inf)
         except SumruleError as error:  # The point may be far from any mass, where a sampler would never go.
             raise Unresolved(f"at some point the model stops with the error {error.message!r}") from error
-        return np.where(inside & (heights < np.inf), heights, np.nan)
+        heights[heights == np.inf if beyond is None else beyond | (heights == np.inf)] = np.nan
+        return np.asarray(heights)
 
     def _search(self, hints: Sequence[Array]) -> Lattice:
-        rng = np.random.Generator(np.random.SFC64(0))
-        points = np.vstack([scan.scan(self.model, self._affordable(1), rng), *hints])
+        points = np.vstack([scan.scan(self.model, self.reach, self._affordable(1), 0), *hints])
         heights = np.fmax(self.density(points), -np.inf)
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
         modes = climb(self.density, np.vstack([_starts(points, heights), *hints]))
         if len(beyond := self._beyond_valleys(modes[0])):
             modes = distinct([*modes, *climb(self.density, beyond)])
-        modes = weighty(self._combed(modes, rng) if len(modes) >= _RUGGED else modes)
-        for _ in range(_SEARCHES):
+        modes = weighty(self._combed(modes) if len(modes) >= _RUGGED else modes)
+        for search in range(_SEARCHES):
             self._modes = modes
             self._check_modes(modes)
             lattice = Lattice(self.density, modes, self.effort)
-            proposals = _heavy_tailed(modes, rng)
-            points, heights = np.vstack([points, proposals]), np.append(heights, self.density(proposals))
+            proposals = _heavy_tailed(modes, search)
+            points, heights = np.concatenate([points, proposals]), np.concatenate([heights, self.density(proposals)])
             # Importance sampling disagrees with the lattice only through points that weigh more than it allows.
             missed = lattice.excess(points, heights) > _SURPRISE
             if not missed.any():
@@ -92,20 +94,18 @@ class Integral:
 
     def _beyond_valleys(self, mode: Mode) -> Array:
         """Where the density rises again on the way out along a coordinate. It may be the foot of a narrow peak."""
-        dim, widths = self.model.dim, np.linalg.norm(mode.frame, axis=1)
-        count = self._affordable(1) // dim
-        rays = np.vstack([np.diag(widths), -np.diag(widths)])
-        points = mode.centre + np.geomspace(3, _FARTHEST_HILL, count)[:, None] * rays[:, None]
+        dim, count = self.model.dim, self._affordable(1) // self.model.dim
+        points = mode.centre + _rays(dim, count) * mode.widths
         heights = self.density(points.reshape(-1, dim)).reshape(2 * dim, count)
-        is_known = np.isfinite(heights[:, 1:])
-        rises = is_known & (np.diff(heights) > 1 + 1e-6 * np.abs(heights[:, 1:]))
-        tops = np.where(rises, heights[:, 1:], -np.inf).argmax(axis=1) + 1
+        later = heights[:, 1:]
+        rises = later - heights[:, :-1] > 1 + 1e-6 * np.abs(later)  # False where the later one is not finite.
+        tops = np.where(rises, later, -np.inf).argmax(axis=1) + 1
         return np.asarray(points[np.arange(2 * dim), tops][rises.any(axis=1)])
 
-    def _combed(self, modes: list[Mode], rng: "np.random.Generator") -> list[Mode]:
+    def _combed(self, modes: list[Mode]) -> list[Mode]:
         """Search densely along each coordinate through the best mode, until that finds none better."""
-        for _ in range(_SEARCHES):
-            best, scanned = modes[0], scan.scan(self.model, self._affordable(8), rng)
+        for search in range(_SEARCHES):
+            best, scanned = modes[0], scan.scan(self.model, self.reach, self._affordable(8), 1 + search)
             points = np.vstack([np.where(axis, scanned, best.centre) for axis in np.eye(self.model.dim, dtype=bool)])
             starts = _starts(points, np.fmax(self.density(points), -np.inf))
             modes = distinct([*modes, *climb(self.density, starts)])
@@ -116,8 +116,9 @@ class Integral:
     def _check_modes(self, modes: Sequence[Mode]) -> None:
         if len(modes) > _MOST_MODES:
             raise Unresolved(f"there are over {_MOST_MODES} modes")
-        frame = modes[0].frame
-        axes, spreads, _ = np.linalg.svd(frame / np.linalg.norm(frame, axis=1, keepdims=True))
+        if self.model.dim == 1:
+            return
+        axes, spreads, _ = np.linalg.svd(modes[0].frame / modes[0].widths[:, None])
         if spreads[-1] < _FLAT:
             tied = np.flatnonzero(np.abs(axes[:, -1]) > 0.01).tolist()
             raise InferenceError(
@@ -128,7 +129,8 @@ class Integral:
 
     def _refuse_plateau(self) -> None:
         """Far out along some ray from a mode, is the density as high as ever? A lattice can drown in such a wedge."""
-        for centre, frame, height in self._modes[:1]:
+        for mode in self._modes[:1]:
+            centre, frame, height = mode.centre, mode.frame, mode.height
             rays = np.vstack([centre, frame.T, -frame.T])
             ends = centre + rays * 0.5 / np.abs(rays / self.reach).max(axis=1, keepdims=True)
             if len(high := ends[self.density(ends) > height - _SURPRISE]):
@@ -156,15 +158,25 @@ class Integral:
 def _starts(points: Array, heights: Array) -> Array:
     order = np.argsort(-heights)
     chosen = order[:_BEST], order[:: 1 + len(order) // _COMPARED]
-    return np.vstack([scattered(points[some], heights[some], _STARTS) for some in chosen])
+    return np.concatenate([scattered(points[some], heights[some], _STARTS) for some in chosen])
 
 
-def _heavy_tailed(modes: Sequence[Mode], rng: "np.random.Generator") -> Array:
+@functools.lru_cache(8)
+def _rays(dim: int, count: int) -> Array:
+    """(ray, point, coordinate), both ways along each coordinate."""
+    return np.asarray(np.geomspace(3, _FARTHEST_HILL, count)[:, None] * np.vstack([np.eye(dim), -np.eye(dim)])[:, None])
+
+
+@functools.cache
+def _leaps(dim: int, seed: int) -> Array:
+    rng, count = np.random.Generator(np.random.SFC64(seed)), _PROPOSALS_A_DIMENSION * dim
+    return np.asarray(rng.standard_normal((count, dim)) * np.exp(rng.uniform(0, 7, (count, 1))))
+
+
+def _heavy_tailed(modes: Sequence[Mode], seed: int) -> Array:
     """Around each mode, at distances of up to 1,000 of its widths that are even on a log scale."""
-    dim = len(modes[0].centre)
-    count = _PROPOSALS_A_DIMENSION * dim
-    z = rng.standard_normal((count, dim)) * np.exp(rng.uniform(0, 7, (count, 1)))
-    return np.vstack([mode.centre + z[k :: len(modes)] @ mode.frame.T for k, mode in enumerate(modes)])
+    z = _leaps(len(modes[0].centre), seed)
+    return np.concatenate([mode.centre + z[k :: len(modes)] @ mode.frame.T for k, mode in enumerate(modes)])
 
 
 def _names(model: Model, coordinates: Sequence[int]) -> str:

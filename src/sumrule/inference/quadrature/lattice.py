@@ -19,6 +19,7 @@ from sumrule.inference.quadrature.modes import LogDensity, Mode
 
 ACCEPTABLE = 3e-3  # A bound on the relative error that is still several times better than sampling's.
 _WORST_ENVELOPE = 30.0
+_RADII = {1: 9.0, 2: 6.0}  # Of the first nodes around a mode, by dimension.
 _ROUND = 400  # The bookkeeping of a round of spreading costs as much as so many points.
 
 
@@ -53,7 +54,37 @@ class Effort(NamedTuple):
 
 def _unique(keys: Array) -> Array:
     ordered = np.sort(keys, axis=None)
-    return np.asarray(ordered[np.diff(ordered, prepend=-1) > 0])
+    is_first = np.empty(len(ordered), bool)
+    is_first[:1], is_first[1:] = True, ordered[1:] > ordered[:-1]
+    return np.asarray(ordered[is_first])
+
+
+class _Packing(NamedTuple):
+    """How positions in so many dimensions are packed into keys."""
+
+    bits: int
+    shifts: Array
+    units: Array
+    zero: int
+    corners: Array  # Of a cell.
+    ball: Array  # The first nodes around a mode.
+    offsets: Array  # Along which a round spreads.
+
+
+@functools.cache
+def _packing(dim: int, step: float, stride: int) -> _Packing:
+    bits, radius, strides = 62 // dim, int(_RADII.get(dim, 4.0) / step), np.arange(1, stride + 1)
+    shifts = bits * np.arange(dim)[::-1]
+    units, box = 1 << shifts, np.indices([2 * radius + 1] * dim).reshape(dim, -1).T - radius
+    return _Packing(
+        bits,
+        shifts[:, None],
+        units,
+        int((units << (bits - 1)).sum()),
+        np.array(list(itertools.product((0, 1), repeat=dim))) @ units,
+        box[np.square(box).sum(axis=1) <= radius**2] @ units,
+        np.outer(units, [*strides, *-strides]).reshape(-1, 1),
+    )
 
 
 class Lattice:
@@ -66,14 +97,10 @@ class Lattice:
         self.density, self.modes, self.effort = density, modes, effort
         self.chart, self.step = Chart(modes, first), effort.step
         self.dim = dim = self.chart.dim
-        self._bits = 62 // dim
-        self._units = 1 << (self._bits * np.arange(dim)[::-1])
-        self._zero = int((self._units << (self._bits - 1)).sum())
+        packing = _packing(dim, effort.step, effort.stride)
+        self._bits, self._shifts, self._units, self._zero, self._corners, ball, self._offsets = packing
         self.keys, self.heights = np.empty(0, np.int64), np.empty(0)
         self._spent, self.top = 0, -math.inf
-        radius = int((4.0 if dim > 2 else 6.0) / self.step)
-        box = np.indices([2 * radius + 1] * dim).reshape(dim, -1).T - radius
-        ball = box[np.square(box).sum(axis=1) <= radius**2] @ self._units
         self._spread(self._nearest(self.chart.t(np.array([mode.centre for mode in modes])))[:, None] + ball)
         self._refine()
 
@@ -82,15 +109,14 @@ class Lattice:
         return np.asarray(np.rint(t / self.step).clip(-limit, limit).astype(np.int64) @ self._units + self._zero)
 
     def positions(self, keys: Array) -> Array:
-        shifts = self._bits * np.arange(self.dim)[::-1, None]
-        return np.asarray(((keys >> shifts) & (2**self._bits - 1)) - 2 ** (self._bits - 1)).T
+        return np.asarray(((keys >> self._shifts) & (2**self._bits - 1)) - 2 ** (self._bits - 1)).T
 
     def _height(self, t: Array) -> tuple[Array, Array]:
         points, log_jacobian = self.chart.points(t)
         return points, self.density(points) + log_jacobian
 
     def _find(self, keys: Array) -> tuple[Array, Array]:
-        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         return places, self.keys[places] == keys
 
     def _look_up(self, keys: Array, table: Array) -> Array:
@@ -99,9 +125,7 @@ class Lattice:
 
     def _spread(self, wanted: Array) -> None:
         """Add these nodes, and then the neighbours of each new node that has mass."""
-        strides = np.arange(1, self.effort.stride + 1)
-        offsets = np.outer(self._units, [*strides, *-strides]).reshape(-1, 1)
-        while True:
+        while wanted.size:
             new = _unique(wanted)
             new = new[~self._find(new)[1]] if len(self.keys) else new
             if not len(new):
@@ -111,29 +135,27 @@ class Lattice:
             if self._spent > self.effort.most or np.abs(positions).max() > 2 ** (self._bits - 2):
                 raise Unresolved(f"it would take over {self.effort.most:,} points")
             heights = self._height(self.step * positions)[1]
-            order = np.argsort(keys := np.concatenate([self.keys, new]), kind="stable")
+            order = (keys := np.concatenate([self.keys, new])).argsort(kind="stable")
             self.keys, self.heights = keys[order], np.concatenate([self.heights, heights])[order]
             self.top = float(np.fmax.reduce(heights, initial=self.top))
             heavy = new[heights > self.top - self.effort.depth]
-            near = heavy + offsets[:: self.effort.stride]
-            wanted = heavy[~self._find(near)[1].all(axis=0)] + offsets
+            near = heavy + self._offsets[:: self.effort.stride]
+            wanted = heavy[~self._find(near)[1].all(axis=0)] + self._offsets
 
     def _refine(self) -> None:
-        corners = np.array(list(itertools.product((0, 1), repeat=self.dim))) @ self._units
-        self.error = math.inf
+        corners, self.error = self._corners, math.inf
         while True:
-            lost = self._lost_share()
-            heavy = self.heights > self.top - self.effort.depth
-            floor = max(lost, self._rounding())
-            error = max(self._disagreement(), floor)
+            floor, is_first = max(self._lost_share(), self._rounding()), self.step == self.effort.step
+            error = math.inf if is_first else max(self._disagreement(), floor)
             is_enough = error <= ACCEPTABLE and self._spent * len(corners) * 1.2 > self.effort.plenty
-            if self.step < self.effort.step and (error <= max(self.effort.target, floor) or is_enough):
+            if not is_first and (error <= max(self.effort.target, floor) or is_enough):
                 self.error = error
                 if self.error > ACCEPTABLE:
                     raise Unresolved("rounding blurs the density")
                 return
+            heavy = self.heights > self.top - self.effort.depth
             self.keys, self.step = 2 * (self.keys - self._zero) + self._zero, self.step / 2
-            self._spread(self.keys[heavy] + np.append(corners[1:], -self._units)[:, None])
+            self._spread(self.keys[heavy] + np.concatenate([corners[1:], -self._units])[:, None])
 
     def weights(self) -> Array:
         """They sum to 1."""
@@ -154,14 +176,15 @@ class Lattice:
 
     def _rounding(self) -> float:
         """Of the log density, and of the nodes of a peak that is narrow for its distance from 0."""
-        sharpness = max(np.abs(mode.centre / np.linalg.norm(mode.frame, axis=1)).max() for mode in self.modes)
+        sharpness = max(np.abs(mode.centre / mode.widths).max() for mode in self.modes)
         return 1e-15 * (abs(self.top) + float(sharpness) + 10)
 
     def _lost_share(self) -> float:
         """Of the mass, about how much lies where the density cannot be known."""
         if not self.top > -np.inf:
             raise Unresolved("its mass lies between the nodes")
-        beyond = self.keys[np.isnan(self.heights)]
+        if not len(beyond := self.keys[np.isnan(self.heights)]):
+            return 0.0
         brink = _unique(beyond + np.concatenate([self._units, -self._units])[:, None])
         heights = np.fmax(self._look_up(brink, self.heights), -np.inf)
         share = float(np.exp(heights - self.top).sum() * self.weights().max() / self.step)
@@ -180,7 +203,7 @@ class Lattice:
         heights = np.fmax(self.heights, -1e300)
         sides = np.maximum(*(self._look_up(self.keys + sign * self._units[:, None], heights) for sign in (1, -1)))
         highest = np.maximum(sides.max(axis=0), heights)
-        return np.asarray(np.clip(heights + np.maximum(sides - heights, 0).sum(axis=0) / 2, highest, highest + 1))
+        return np.asarray((heights + np.maximum(sides - heights, 0).sum(axis=0) / 2).clip(highest, highest + 1))
 
     def excess(self, points: Array, log_densities: Array) -> Array:
         """By how many nats the density at each point is above what the nodes around it imply."""
@@ -191,17 +214,19 @@ class Lattice:
     def draws(self, count: int, rng: "np.random.Generator") -> Array:
         """By rejection against the true density. The bound is the largest ratio that any proposal meets, as in
         Caffo, Booth and Davison (2002)."""
-        masses = np.cumsum(np.exp(self._envelope - self.top))
-        rate, bound = 1 / (self.weights().max() * masses[-1]), 0.0
+        masses = np.exp(self._envelope - self.top)
+        total = masses.sum()
+        rate, bound = 1 / (self.weights().max() * total), 0.0
         points, scores = np.empty((0, self.dim)), np.empty(0)
         while (lacking := count - int((scores > bound).sum())) > 0:
             size = int(1.1 * lacking * math.exp(bound) / rate) + 64
             if math.exp(bound) / rate > _WORST_ENVELOPE:
                 raise Unresolved("the density varies too much between the nodes")
-            cells = np.searchsorted(masses, rng.random(size) * masses[-1])
-            t = self.step * (self.positions(self.keys[cells]) + rng.random((size, self.dim)) - 0.5)
+            cells = rng.permutation(np.arange(len(masses)).repeat(rng.multinomial(size, masses / total)))
+            t = self.step * (self.positions(self.keys[cells]) + rng.random((self.dim, size)).T - 0.5)
             proposed, heights = self._height(t)
             ratios = np.fmax(heights - self._envelope[cells], -np.inf)
-            points, scores = np.vstack([points, proposed]), np.append(scores, ratios + rng.standard_exponential(size))
+            points = np.concatenate([points, proposed])
+            scores = np.concatenate([scores, ratios + rng.standard_exponential(size)])
             bound = min(max(bound, ratios.max()), 10.0)
-        return np.asarray(points[scores > bound][:count])
+        return np.asarray(points.take((scores > bound).nonzero()[0][:count], axis=0))

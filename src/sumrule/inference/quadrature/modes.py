@@ -1,9 +1,10 @@
 """Finds the peaks of a log density, from its values alone and from many starts at once."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,32 +15,60 @@ LogDensity = Callable[[Array], Array]  # From (point, coordinate) to one value a
 _PROBE = 0.25  # How far finite differences reach, in standard deviations.
 _STEPS = np.array([0.0, *4.0 ** np.arange(-4, -1), *2.0 ** np.arange(-2, 7, 0.5)])  # Multiples of Newton's.
 _PATIENCE, _MOST_ITERATIONS = 25, 100
+_FAR = 2**14  # More than any sum of differences in rank.
 _NEGLIGIBLE = 40.0  # Nats below the heaviest mode.
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Mode:
     """The density near ``centre`` is like that of ``centre + frame @ z`` for a standard normal z."""
 
     centre: Array
     frame: Array
     height: float
+    log_volume: float  # Of the frame.
 
     @property
     def log_mass(self) -> float:
         return self.height + self.log_volume + len(self.centre) * math.log(2 * math.pi) / 2
 
-    @property
-    def log_volume(self) -> float:
-        return float(np.linalg.slogdet(self.frame)[1])
+    @functools.cached_property
+    def widths(self) -> Array:
+        """Along each coordinate."""
+        return np.asarray(np.sqrt(np.vecdot(self.frame, self.frame)))
+
+    @functools.cached_property
+    def _whitening(self) -> Array | None:
+        try:
+            return np.linalg.inv(self.frame).T
+        except np.linalg.LinAlgError:
+            return None
+
+    def squares(self, points: Array) -> Array:
+        """The squared length of z at each point."""
+        if self._whitening is None:
+            return np.full(len(points), np.inf)
+        z = (points - self.centre) @ self._whitening
+        return np.asarray(np.vecdot(z, z))
+
+    def has_on_flank(self, squares: Array, heights: Array) -> Array:
+        """Near the mode, and about as high as its curvature implies."""
+        return np.asarray((squares < 36) & (np.abs(self.height - heights - squares / 2) < 0.1 + squares / 4))
 
 
 def scattered(points: Array, heights: Array, count: int) -> Array:
-    """The points that are farthest from any better one, which are likely to lie on different hills."""
-    order = np.argsort(-heights)[: np.isfinite(heights).sum()]
-    ranks = np.stack([np.searchsorted(np.sort(x), x) for x in points[order].T]).astype(np.float32)
-    gaps = sum(np.abs(x[:, None] - x) for x in ranks)
-    nearest = np.where(np.tri(len(order), k=-1, dtype=bool), gaps, np.inf).min(axis=1, initial=np.inf)
-    return np.asarray(points[order[np.argsort(-nearest, kind="stable")[:count]]])
+    """Of points in order of height, those farthest from any better one, which are likely to lie on different hills."""
+    points = points[: np.count_nonzero(heights > -np.inf)]
+    gaps = _unless_earlier(1 << len(points).bit_length())[: len(points), : len(points)]
+    for x in points.T:
+        ranks = np.sort(x).searchsorted(x).astype(np.int16)
+        gaps = gaps + np.abs(ranks[:, None] - ranks)
+    return np.asarray(points[(-gaps.min(axis=0, initial=_FAR)).argsort(kind="stable")[:count]])
+
+
+@functools.cache
+def _unless_earlier(count: int) -> Array:
+    return np.tri(count, dtype=np.int16) * _FAR
 
 
 def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
@@ -65,25 +94,28 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
         gradient, hessian = _differences((nearby - heights[:, None]) / probe**2, dim)
         curvatures, axes = np.linalg.eigh(-hessian)
         sizes, turned = np.maximum(np.abs(curvatures), 1e-3), frames @ axes
-        slopes = (axes.mT @ (gradient * probe)[..., None])[..., 0]
-        step = turned @ np.where(sizes < 0.01, (slopes / sizes).clip(-4, 4), slopes / sizes)[..., None]
+        newton = (axes.mT @ (gradient * probe)[..., None])[..., 0] / sizes
+        step = turned @ np.where(sizes < 0.01, newton.clip(-4, 4), newton)[..., None]
         frames = turned / np.sqrt(np.minimum(sizes, 1e4))[:, None]
         line = x[:, None] + _STEPS[:, None] * step.mT
-        points, values = np.hstack([line, around]), np.hstack([at(line), nearby])
+        points, values = np.concatenate([line, around], 1), np.concatenate([at(line), nearby], 1)
         best = np.arange(len(x)), 0 if stay else values.argmax(axis=1)
         settled = (values[best] - heights < 0.02) & (np.abs(np.log(sizes)) < 1.0).all(axis=1)
         x, heights = points[best], values[best]
         if iteration >= _PATIENCE:  # Only the leader may go on.
             leads = heights >= max([heights.max(), *(mode.height + 1 for mode in found)])
             settled |= ~leads | (iteration == _MOST_ITERATIONS - 1)
-        found = distinct([*found, *map(Mode, x[settled], frames[settled], heights[settled].tolist())])
+        if settled.any():
+            volumes = np.linalg.slogdet(frames[settled])[1].tolist()
+            found = distinct([*found, *map(Mode, x[settled], frames[settled], heights[settled].tolist(), volumes)])
         going = ~settled
-        for mode in found:
-            going &= ~_is_on_flank(mode, x, heights)
+        for mode in found if going.any() else ():
+            going &= ~mode.has_on_flank(mode.squares(x), heights)
         x, heights, frames = x[going], heights[going], frames[going]
     return found
 
 
+@functools.cache
 def _stencil(dim: int) -> Array:
     unit = np.eye(dim)
     half = np.array([*unit, *(a + b for a, b in itertools.combinations(unit, 2))])
@@ -92,44 +124,29 @@ def _stencil(dim: int) -> Array:
 
 def _differences(rises: Array, dim: int) -> tuple[Array, Array]:
     """Beyond a cliff the density is taken to mirror the other side, so that a peak on the brink has a width too."""
-    ahead, behind = np.split(rises, 2, axis=1)
-    ahead, behind = (
-        np.where(a > -np.inf, a, np.where(b > -np.inf, -np.abs(b), -50.0)).clip(-1e100, 1e100)
-        for a, b in ((ahead, behind), (behind, ahead))
-    )
+    if not (np.abs(rises) <= 1e100).all():
+        others = np.roll(rises, rises.shape[1] // 2, axis=1)
+        rises = np.where(rises > -np.inf, rises, np.where(others > -np.inf, -np.abs(others), -50.0)).clip(-1e100, 1e100)
+    ahead, behind = rises[:, : rises.shape[1] // 2], rises[:, rises.shape[1] // 2 :]
     bends, hessian = ahead + behind, np.empty((len(rises), dim, dim))
-    hessian[:, range(dim), range(dim)] = bends[:, :dim]
+    hessian.reshape(len(rises), -1)[:, :: dim + 1] = bends[:, :dim]
     for k, (i, j) in enumerate(itertools.combinations(range(dim), 2), dim):
         most = 2 * np.sqrt(np.abs(bends[:, i] * bends[:, j])) + 1  # Where one probe meets a wall, it says little.
         hessian[:, i, j] = hessian[:, j, i] = ((bends[:, k] - bends[:, i] - bends[:, j]) / 2).clip(-most, most)
     return (ahead - behind)[:, :dim] / 2, hessian
 
 
-def _squares(mode: Mode, points: Array) -> Array:
-    try:
-        return np.asarray(np.square(np.linalg.solve(mode.frame, (points - mode.centre).T)).sum(axis=0))
-    except np.linalg.LinAlgError:
-        return np.full(len(points), np.inf)
-
-
-def _is_on_flank(mode: Mode, points: Array, heights: Array) -> Array:
-    """Near the mode, and about as high as its curvature implies."""
-    squares = _squares(mode, points)
-    return np.asarray((squares < 36) & (np.abs(mode.height - heights - squares / 2) < 0.1 + squares / 4))
-
-
 def distinct(modes: Sequence[Mode]) -> list[Mode]:
     """Each peak once, the heaviest first."""
-
-    def is_part(mode: Mode, other: Mode) -> bool:
-        is_alike = _squares(other, mode.centre[None])[0] < 4 and abs(other.log_volume - mode.log_volume) < 2
-        is_lesser = mode.log_volume < other.log_volume + 2
-        return bool(is_alike or (is_lesser and _is_on_flank(other, mode.centre[None], np.array([mode.height]))[0]))
-
-    kept: list[Mode] = []
-    for mode in sorted(modes, key=lambda mode: -mode.height):
-        if not any(is_part(mode, other) for other in kept):
-            kept.append(mode)
+    kept, rest = [], sorted(modes, key=lambda mode: -mode.height)
+    while rest:
+        top, *rest = rest
+        kept.append(top)
+        if rest:
+            squares = top.squares(np.array([mode.centre for mode in rest]))
+            heights, growths = np.array([(mode.height, mode.log_volume - top.log_volume) for mode in rest]).T
+            is_part = (growths < 2) & ((squares < 4) & (growths > -2) | top.has_on_flank(squares, heights))
+            rest = list(itertools.compress(rest, ~is_part))
     return sorted(kept, key=lambda mode: -mode.log_mass)
 
 

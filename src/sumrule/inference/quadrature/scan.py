@@ -1,5 +1,6 @@
 """Points at which to look for mass, on the scales of the priors and of the data."""
 
+import functools
 import itertools
 import math
 
@@ -22,7 +23,7 @@ def owners(model: Model) -> list[Unknown]:
 
 def element_range(model: Model, coordinate: int) -> Interval | None:
     """If the coordinate stands for one element, whatever the other coordinates are, that element's constraint."""
-    site, position = owners(model)[coordinate], element_position(model, coordinate)
+    site = owners(model)[coordinate]
     constraint = site.constraint
     if not isinstance(constraint, Interval):
         return None
@@ -30,6 +31,9 @@ def element_range(model: Model, coordinate: int) -> Interval | None:
     parts = [vars(constraint)[name] for name in (("offset", "multiplier") if is_affine else ("lower", "upper"))]
     if any(part.free for part in parts):
         return None
+    if not any(part.shape or not part.literal for part in parts):
+        return constraint
+    position = element_position(model, coordinate)
     first, second = (float(np.broadcast_to(part.value, site.value.shape).flat[position]) for part in parts)  # type: ignore[arg-type]
     return Affine(first, second) if is_affine else Interval(first, second)
 
@@ -61,26 +65,31 @@ def _landmarks(model: Model) -> Array:
     known = [node.value.ravel() for node in nodes if not node.free and node.type is not ops.BOOL and node.size]
     values = np.sort(np.concatenate([[0.0], *(_thinned(x, _MOST_LANDMARKS // 4) for x in known)]))
     values = values[np.isfinite(values)]
-    return _thinned(values[np.diff(values, prepend=-np.inf) > 0], _MOST_LANDMARKS)
+    return _thinned(np.concatenate([values[:1], values[1:][values[1:] > values[:-1]]]), _MOST_LANDMARKS)
 
 
 def _thinned(values: Array, count: int) -> Array:
     return values if len(values) <= count else np.sort(values)[np.linspace(0, len(values) - 1, count).astype(int)]
 
 
-def scan(model: Model, count: int, rng: "np.random.Generator") -> Array:
+def scan(model: Model, reaches: Array, count: int, seed: int) -> Array:
     """(point, coordinate). Each coordinate is near 0, or of any magnitude, or at a landmark."""
-    numbers, marks = _landmarks(model), []
-    for coordinate in range(model.dim):
+    numbers, marks, columns = _landmarks(model), [], []
+    for coordinate, farthest in enumerate(reaches):
         constraint = element_range(model, coordinate)
         free = numbers if constraint is None else constraint.unconstrain(graph.constant(numbers)).value
-        marks.append(np.append(free[np.isfinite(free)], 0.0))
-    columns = []
-    for own, farthest in zip(marks, reach(model), strict=True):
-        wide = np.sinh(rng.uniform(-12, 12, count)) if farthest == _FARTHEST_REAL else rng.uniform(-12, 12, count)
-        columns.append(
-            np.choose(rng.integers(3, size=count), [rng.uniform(-3, 3, count), wide, rng.choice(own, count)])
-        )
-    each = int((2 * _MOST_LANDMARKS) ** (1 / model.dim))
-    crossings = list(itertools.product(*(_thinned(own, each) for own in marks)))
-    return np.vstack([np.transpose(columns), crossings])
+        own = np.concatenate([free[np.isfinite(free)], [0.0]])
+        column, places, shares = _scatter(count, bool(farthest == _FARTHEST_REAL), (seed, coordinate))
+        columns.append(column.copy())
+        columns[-1][places] = own[(shares * len(own)).astype(int)]
+        marks.append(_thinned(own, int((2 * _MOST_LANDMARKS) ** (1 / model.dim))).tolist())
+    return np.concatenate([np.array(columns).T, list(itertools.product(*marks))])
+
+
+@functools.lru_cache(16)
+def _scatter(count: int, is_real: bool, seed: tuple[int, int]) -> tuple[Array, Array, Array]:
+    """One coordinate's values; where landmarks are to replace them; and how far along the landmarks to look."""
+    rng = np.random.Generator(np.random.SFC64(seed))
+    kinds, wide = rng.integers(3, size=count), rng.uniform(-12, 12, count)
+    column = np.where(kinds == 0, rng.uniform(-3, 3, count), np.sinh(wide) if is_real else wide)
+    return column, (places := np.flatnonzero(kinds == 2)), rng.random(len(places))

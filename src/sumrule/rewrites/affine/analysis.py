@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,7 @@ class Analysis:
         left, right = self.of(first), self.of(last)
         parts, offset = right.parts, right.offset
         if is_op(node, ops.subtract):
-            parts = tuple(replace(part, values=-part.values) for part in parts)
+            parts = tuple(part._replace(values=-part.values) for part in parts)
             offset = None if offset is None else -offset
         offsets = [x for x in (left.offset, offset) if x is not None]
         return left.parts + parts, sum(offsets[1:], offsets[0]) if offsets else None
@@ -140,7 +139,9 @@ class Analysis:
         shape = (*node.shape[:-1], left.shape[-1], node.shape[-1])  # Of the products, before they are summed.
         form, multiplier, parts = self.of(varying), graph.expand_dims(other, -3 if on_left else -1), []
         for part in form.parts:
-            spread = part.map(lambda array: np.expand_dims(array, -2 if on_left else -4)).padded(len(shape))
+            spread = part.map(lambda array: array[..., None, :] if on_left else array[..., None, :, :, :]).padded(
+                len(shape)
+            )
             spread, factors = _where_used(spread, multiplier)
             products = (*shape[:-2], factors.shape[-2], shape[-1])
             if math.prod(products) * part.width > other.size:
@@ -178,7 +179,7 @@ class Expansion(Analysis):
             long, number = args[::-1] if node.attr is ops.multiply and args[0].size == 1 else args
             if number.size == 1 and number.free:
                 form, number = self.of(long), graph.reshape(number, ())
-                parts = [replace(part, source=node.attr(part.source, number)) for part in form.parts]
+                parts = [part._replace(source=node.attr(part.source, number)) for part in form.parts]
                 if form.offset is not None:
                     parts.append(Part.of(node.attr(1.0, number)).padded(node.ndim).times(form.offset))
                 return parts, None
@@ -187,6 +188,8 @@ class Expansion(Analysis):
 
 def _where_used(part: Part, multiplier: Node) -> tuple[Part, Node]:
     """Both sides of a product, less the inner positions at which the part is 0, as a piece of a stack mostly is."""
+    if part.values.shape[-3] == 1:
+        return part, multiplier
     is_used = np.moveaxis(part.values, -3, 0).reshape(part.values.shape[-3], -1).any(1)
     if is_used.all() or not is_used.any():
         return part, multiplier
@@ -209,7 +212,7 @@ _MOVES = {Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.CONCATENATE, Kind.M
 
 
 def _may_be_linear(node: Node) -> bool:
-    if node.type is not ops.FLOAT or not all(graph.is_static(x.shape) and x.size for x in (node, *node.args)):
+    if node.type is not ops.FLOAT or any(0 in x.shape or not graph.is_static(x.shape) for x in (node, *node.args)):
         return False
     match node.kind:
         case Kind.ELEMENTWISE:
@@ -223,6 +226,18 @@ def _may_be_linear(node: Node) -> bool:
         case Kind.CALL:
             return bool(node.attr[0].name == "cumsum")
     return node.kind in _MOVES
+
+
+def has_known_coefficients(node: Node) -> bool:
+    """Can it be seen at a glance to be a known affine map of all the variables that it reads?"""
+
+    def is_linear(x: Node) -> bool:
+        if x.attr is ops.multiply or x.kind is Kind.MATMUL:
+            return not (x.args[0].free and x.args[1].free) and _may_be_linear(x)
+        fixed = x.args[1:] if x.attr is ops.divide else x.args[:1] if x.attr is ops.where else ()
+        return x.kind is Kind.VARIABLE or (_may_be_linear(x) and not any(arg.free for arg in fixed))
+
+    return all(is_linear(x) for x in graph.walk([node], lambda x: bool(x.free)) if x.free)
 
 
 def _offset(forms: Sequence[Affine], build: Callable[..., Any]) -> Node | None:
@@ -259,7 +274,7 @@ def _merged(parts: Iterable[Part]) -> tuple[Part, ...]:
         earlier = alike.setdefault((part.source, part.factor), [])
         for k in earlier[-4:]:
             if np.array_equal(merged[k].columns, part.columns) and np.array_equal(merged[k].picks, part.picks):
-                merged[k] = replace(part, values=merged[k].values + part.values)
+                merged[k] = part._replace(values=merged[k].values + part.values)
                 break
         else:
             earlier.append(len(merged))

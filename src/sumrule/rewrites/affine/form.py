@@ -6,7 +6,7 @@ broadcast, so that a dense design matrix is held as it is, with one row of colum
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
 
 MOST_SLOTS = 2**26
+_SMALL = 1024
 
 
 class NotAffineError(Exception):
@@ -31,6 +32,18 @@ def positions(shape: Any) -> Array:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
+def spread(values: Any, shape: Any) -> Array:
+    """Broadcast, to be read only. A small copy is several times quicker than NumPy's view."""
+    array = np.asarray(values)
+    if array.shape == shape:
+        return array
+    if math.prod(shape) > _SMALL:
+        return np.broadcast_to(array, shape)
+    full = np.empty(shape, array.dtype)
+    full[...] = array
+    return full
+
+
 def flat(node: Node, picks: Any) -> Node:
     """The elements of a node at row-major positions."""
     return graph.gather(graph.reshape(node, [node.size]), [picks])
@@ -38,7 +51,7 @@ def flat(node: Node, picks: Any) -> Node:
 
 def is_shared(array: Array) -> bool:
     """Are the slots the same in every element?"""
-    return all(length == 1 for length in array.shape[:-1])
+    return math.prod(array.shape[:-1]) == 1
 
 
 class Entries(NamedTuple):
@@ -54,8 +67,7 @@ class Entries(NamedTuple):
         return Entries(self.rows[kept], self.columns[kept], self.values[kept], self.factor, self.picks[kept])
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
+class Part(NamedTuple):
     """The sum over slots of ``values * factor.flat[picks] * source.flat[columns]``. No factor means 1."""
 
     source: Node
@@ -83,34 +95,36 @@ class Part:
 
     def padded(self, ndim: int) -> "Part":
         """With leading axes of length 1, to broadcast against a node of this rank."""
+        if self.columns.ndim == self.values.ndim == self.picks.ndim == ndim + 1:
+            return self
         return self.map(lambda array: array.reshape((1,) * (ndim + 1 - array.ndim) + array.shape))
 
     def masked(self, kept: Array) -> "Part":
         self.limited(np.broadcast(kept, self.values[..., 0]).size)
-        return self if kept.all() else replace(self, values=np.where(kept[..., None], self.values, 0.0))
+        return self if kept.all() else self._replace(values=np.where(kept[..., None], self.values, 0.0))
 
     def times(self, multiplier: Node) -> "Part":
         if not multiplier.free:
             known = np.asarray(multiplier.value, float)[..., None]
             known = known.reshape((1,) * (self.values.ndim - known.ndim) + known.shape)
             is_unit = self.values.size <= known.size and self.width == 1 and (self.values == 1).all()
-            return replace(self, values=known if is_unit else self.values * known)
+            return self._replace(values=known if is_unit else self.values * known)
         if multiplier.size == 1:
             scalar = graph.reshape(multiplier, ())
-            return replace(self, factor=scalar if self.factor is None else self.factor * scalar)
+            return self._replace(factor=scalar if self.factor is None else self.factor * scalar)
         shape = (1,) * (self.values.ndim - 1 - multiplier.ndim) + multiplier.shape
         picks = np.broadcast_to(positions((*shape, 1)), (*shape, self.width))  # type: ignore[arg-type]
         if self.factor is None or self.factor.size == 1:
             factor = multiplier if self.factor is None else multiplier * graph.reshape(self.factor, ())
-            return replace(self, factor=factor, picks=picks)
+            return self._replace(factor=factor, picks=picks)
         factor = flat(self.factor, self.picks) * flat(multiplier, picks)
-        return replace(self, factor=factor, picks=positions(factor.shape))
+        return self._replace(factor=factor, picks=positions(factor.shape))
 
     def reshaped(self, old: Any, new: Any) -> "Part":
         def change(array: Array) -> Array:
             if is_shared(array):
                 return array.reshape((1,) * len(new) + (self.width,))
-            return np.broadcast_to(array, (*old, self.width)).reshape(*new, self.width)
+            return spread(array, (*old, self.width)).reshape(*new, self.width)
 
         return self.map(change)
 
@@ -122,17 +136,18 @@ class Part:
     def summed(self, shape: Any, axes: tuple[int, ...]) -> "Part":
         def change(array: Array) -> Array:
             lengths = [shape[k] if k in axes else array.shape[k] for k in range(len(shape))]
-            moved = np.moveaxis(np.broadcast_to(array, (*lengths, self.width)), axes, range(-1 - len(axes), -1))
-            return moved.reshape(*moved.shape[: -1 - len(axes)], -1)
+            kept = [k for k in range(len(shape)) if k not in axes]
+            moved = spread(array, (*lengths, self.width)).transpose(*kept, *axes, -1)
+            return moved.reshape(*moved.shape[: len(kept)], -1)
 
         return self.map(change)
 
     def entries(self, shape: Any) -> Entries:
         rows = self.limited(math.prod(shape)).reshaped(shape, (math.prod(shape),))
         columns, values, picks = (
-            np.broadcast_to(array, (math.prod(shape), self.width)) for array in (rows.columns, rows.values, rows.picks)
+            spread(array, (math.prod(shape), self.width)) for array in (rows.columns, rows.values, rows.picks)
         )
-        at = np.nonzero(values)
+        at = values.nonzero()
         return Entries(at[0], columns[at], values[at], self.factor, picks[at])
 
 

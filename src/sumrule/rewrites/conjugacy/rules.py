@@ -6,13 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from sumrule.compiler import graph
+from sumrule.compiler.graph import Node
+from sumrule.distributions import Cauchy, Exponential, HalfCauchy, HalfNormal, LogNormal, Normal, StudentT
 from sumrule.models import Unknown
 from sumrule.models.terms import checks_in
 from sumrule.rewrites.conjugacy import textbook
 from sumrule.rewrites.conjugacy.expansion import Expansion
 from sumrule.rewrites.conjugacy.inverses import without_inverse
 from sumrule.rewrites.conjugacy.notes import note
-from sumrule.rewrites.conjugacy.pairs import WISHART, Pair, Update, allowed, pair_for
+from sumrule.rewrites.conjugacy.pairs import GAMMA, WISHART, Pair, Update, allowed, pair_for
 from sumrule.rewrites.discrete import keeps_sum_short
 from sumrule.rewrites.problem import Problem, Removal
 from sumrule.rewrites.terms import Term
@@ -20,6 +22,7 @@ from sumrule.rewrites.terms import Term
 # A removal ties together the unknowns that its terms read, and costs a second pass over their rows. That pays if
 # it removes a fifth of their dimensions.
 _MOST_TIED = 4.0
+_NO_SCALE_PRIORS = (Exponential, Normal, HalfNormal, Cauchy, HalfCauchy, StudentT, LogNormal)
 
 
 def large_conjugate_pair(problem: Problem) -> Problem | None:
@@ -62,8 +65,24 @@ def _is_prior(term: Term, site: Unknown, pair: Pair) -> bool:
     )
 
 
+def _powers_clash(variable: Node, terms: Sequence[Term]) -> bool:
+    """Is it the scale of Normal rows, with a prior that suits no scale? That is common, and needs no expansion."""
+    is_scale = is_unsuited = False
+    for term in terms:
+        if term.statement is not None:
+            value, family = term.statement
+            readers = [node for node in (value, *family.nodes()) if variable in node.free]
+            if readers == [variable] and value is variable:
+                is_unsuited |= type(family) in _NO_SCALE_PRIORS
+            elif readers == [variable] and type(family) is Normal and family.scale is variable:
+                is_scale |= bool(value.free or family.loc.free or ((value - family.loc).value * term.weight).any())
+    return is_scale and is_unsuited
+
+
 def update_of(site: Unknown, pair: Pair, terms: Sequence[Term], origin: int) -> tuple[Update, list[Term]] | None:
     """The variable's update, and the terms that are not its prior."""
+    if pair is GAMMA and _powers_clash(site.variable, terms):
+        return None
     if any(site.variable in check.args[1].free for check in checks_in(terms)):
         return None  # A check that some of its values might fail is one more bound.
     prior = next((term for term in terms if _is_prior(term, site, pair)), None)

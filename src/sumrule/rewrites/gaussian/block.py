@@ -1,15 +1,17 @@
 """Integrates out the unknowns on which the log density is quadratic, given the rest."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sumrule.compiler import graph, ops
-from sumrule.compiler.graph import Kind, Node
+from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import Distribution, Normal
 from sumrule.distributions.constraints import Interval
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
+from sumrule.rewrites.affine.analysis import has_known_coefficients
 from sumrule.rewrites.gaussian import ordering
 from sumrule.rewrites.gaussian.centred import Rescaled, centred
 from sumrule.rewrites.gaussian.elements import in_parts
@@ -25,6 +27,7 @@ from sumrule.rewrites.terms import Term
 from sumrule.rewrites.words import listed
 
 _MOST_CHANGES = 8
+_SMALL = 2**13  # Rows times columns.
 _LEFT_SHARE = 0.1
 _FEW = 3  # Dimensions that quadrature can take.
 _NEGLIGIBLE, _ONCE = 5e4, 2e10  # Operations at each evaluation, and in all when nothing else is unknown.
@@ -32,7 +35,8 @@ _NEGLIGIBLE, _ONCE = 5e4, 2e10  # Operations at each evaluation, and in all when
 
 def integrate_gaussian(problem: Problem) -> Problem | None:
     """Changes of variables are kept only if they let more be integrated out."""
-    candidates = _unbounded(problem)
+    if not (candidates := _unbounded(problem)):
+        return None
     chained = _after(in_states, problem, candidates)
     if chained and (smaller := _integrated(*chained)) and set(smaller.unknowns) <= set(problem.unknowns):
         return smaller
@@ -42,6 +46,25 @@ def integrate_gaussian(problem: Problem) -> Problem | None:
         best = _integrated(parted[0], _unbounded(parted[0]))
         return best if best and _size(best) < _size(smaller or problem) else smaller
     return smaller
+
+
+def is_small_regression(problem: Problem) -> bool:
+    """Is it plain that one small factorisation takes out every unknown but a scale?"""
+    block = {site.variable for site in _unbounded(problem)}
+    size, terms = sum(variable.size for variable in block), problem.reading(block)
+    if not terms or _size(problem) - size > 1:
+        return False
+    scales = set()
+    for term in terms:
+        if not may_be_quadratic(term) or term.statement is None or term.density.size * size > _SMALL:
+            return False
+        value, family = term.statement
+        if type(family) is not Normal or family.scale.free & block or (value.free | family.loc.free) - block:
+            return False
+        if not (has_known_coefficients(value) and has_known_coefficients(family.loc)):
+            return False
+        scales |= {family.scale} if family.scale.free else set()
+    return len(scales) <= 1 and not any(scale.shape for scale in scales)
 
 
 def _after(
@@ -83,9 +106,14 @@ def is_unbounded(site: Unknown) -> bool:
     constraint = site.constraint
     if constraint.discrete or not site.variable.size or not isinstance(constraint, Interval):
         return False
-    if any(limit.free or np.isfinite(limit.value).any() for limit in (constraint.lower, constraint.upper)):
+    if any(limit.free or not _is_infinite(limit.value) for limit in (constraint.lower, constraint.upper)):
         return False
-    return not any(node.kind is Kind.REQUIRE for node in graph.walk(constraint.nodes(), lambda node: bool(node.free)))
+    moving = [node for node in constraint.nodes() if node.free]
+    return not any(node.kind is Kind.REQUIRE for node in graph.walk(moving, lambda node: bool(node.free)))
+
+
+def _is_infinite(limit: Array) -> bool:
+    return not (np.isfinite(limit).any() if limit.ndim else math.isfinite(limit))
 
 
 def _excluded(problem: Problem, candidates: Sequence[Unknown]) -> set[Node]:

@@ -31,6 +31,8 @@ class Rescaled(NamedTuple):
 
 def centred(system: System, bands: Sequence[Band]) -> tuple[list[Band], Node]:
     """The rows in terms of multiples of the block's elements, and those multiples."""
+    if all(entries.factor is None for band in bands for entries in band.entries):
+        return list(bands), ONE
     bands, multipliers = list(bands), []
     for variable, start in system.starts.items():
         own = range(start, start + variable.size)

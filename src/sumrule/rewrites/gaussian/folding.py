@@ -15,6 +15,7 @@ from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import LogNormal, Normal
 from sumrule.rewrites.affine import Affine, Expansion
 from sumrule.rewrites.affine.form import flat
+from sumrule.rewrites.gaussian.block import is_small_regression
 from sumrule.rewrites.gaussian.scales import Scale, by_row, constant_term, known, normal_term, spread_terms
 from sumrule.rewrites.problem import Problem
 from sumrule.rewrites.terms import Term
@@ -33,6 +34,11 @@ class _Columns(NamedTuple):
     source: Node
     picks: Array
     values: Array
+
+
+def fold_large_affine(problem: Problem) -> Problem | None:
+    """A small regression is integrated out as it stands, in less time than folding it would take."""
+    return None if is_small_regression(problem) else fold_affine(problem)
 
 
 def fold_affine(problem: Problem) -> Problem | None:

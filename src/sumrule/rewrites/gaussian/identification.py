@@ -16,6 +16,8 @@ _MOST_ROUNDS, _MOST_SHOWN = 50, 6
 
 
 def refuse_flat_directions(system: System, origin: int) -> None:
+    if _all_have_priors(system):
+        return
     entries, is_loose = _typical_entries(system), np.ones(system.size, bool)
     for _ in range(_MOST_ROUNDS):  # A row with one loose element pins it, as every proper prior does.
         pinned = entries.columns[np.bincount(entries.rows)[entries.rows] == 1]
@@ -25,6 +27,15 @@ def refuse_flat_directions(system: System, origin: int) -> None:
         entries = entries.only(is_loose[entries.columns])
     if is_loose.any() and (direction := _flat_direction(entries, is_loose)) is not None:
         raise _error(system, direction, origin)
+
+
+def _all_have_priors(system: System) -> bool:
+    """Has each element a row that reads nothing else?"""
+    is_pinned = np.zeros(system.size, bool)
+    for rows in system.rows:
+        if [part.width for part in rows.plain.parts] == [1]:
+            is_pinned[system.matrix(rows, rows.plain)[0].columns] = True
+    return bool(is_pinned.all())
 
 
 def _typical_entries(system: System) -> Entries:

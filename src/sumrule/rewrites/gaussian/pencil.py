@@ -4,8 +4,9 @@ One change of variables makes both sets of rows diagonal (the generalised singul
 Van Loan's CS decomposition). What remains is one Normal statement for each direction, whatever the scales are.
 """
 
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,23 +29,44 @@ class _Side(NamedTuple):
     like: Term
     scale: Node
     matrix: Array
-    offset: Node
+    offset: Node | Array
     normalisers: float
 
 
 def _side(bands: Sequence[Band], size: int) -> _Side:
-    matrices, offsets = [], []
+    tables, offsets = [], []
     for rows, found in bands:
         table, offset = np.zeros((len(rows.active), size + 1)), None
         for entries in found:
             if entries.factor is None:
-                np.add.at(table, (entries.rows, entries.columns), entries.values)
+                np.add.at(table.reshape(-1), entries.rows * (size + 1) + entries.columns, entries.values)
             else:
                 offset = known(entries.values) * flat(entries.factor, entries.picks)
-        matrices.append(table[:, :-1])
-        offsets.append(known(table[:, -1]) if offset is None else offset)
-    first, count = bands[0].rows, sum(band.counts.sum() for band in bands)
-    return _Side(first.term, first.scale.node, np.concatenate(matrices), graph.concatenate(offsets), count)
+        tables.append(table)
+        offsets.append(offset)
+    first, count, whole = bands[0].rows, sum(band.counts.sum() for band in bands), np.concatenate(tables)
+    if all(offset is None for offset in offsets):
+        return _Side(first.term, first.scale.node, whole[:, :-1], whole[:, -1], count)
+    parts = [known(table[:, -1]) if x is None else x for table, x in zip(tables, offsets, strict=True)]
+    return _Side(first.term, first.scale.node, whole[:, :-1], graph.concatenate(parts), count)
+
+
+def _node(x: Node | Array) -> Node:
+    return x if isinstance(x, Node) else known(x)
+
+
+def _times(numbers: Array, x: Any, op: Any = operator.mul) -> Any:
+    """Numbers stay numbers, which costs much less than making nodes of them."""
+    return op(known(numbers) if isinstance(x, Node) else numbers, x)
+
+
+def _difference(a: Any, b: Any) -> Any:
+    return _node(a) - _node(b) if isinstance(a, Node) or isinstance(b, Node) else a - b
+
+
+def _lengths(matrix: Array) -> Array:
+    """Of its columns."""
+    return np.asarray(np.sqrt(np.add.reduce(matrix * matrix)))
 
 
 class Pencil:
@@ -66,66 +88,70 @@ class Pencil:
         scales = dict.fromkeys(band.rows.scale.node for band in bands)
         sides = [_side([band for band in bands if band.rows.scale.node is scale], size) for scale in scales]
         if len(sides) == 1:
-            sides.append(_Side(sides[0].like, ONE, np.zeros((0, size)), known(np.zeros(0)), 0.0))
-        first, second = (np.linalg.norm(side.matrix, axis=0) for side in sides)
+            sides.append(_Side(sides[0].like, ONE, np.zeros((0, size)), np.zeros(0), 0.0))
+        first, second = (_lengths(side.matrix) for side in sides)
         both = (first > 0) & (second > 0)
-        ratios = np.log(first[both] / second[both]) if both.any() else np.zeros(1)
-        if np.ptp(ratios) > np.log(_WIDEST_IMBALANCE):
+        ratios = np.log(first[both] / second[both]).tolist() or [0.0]
+        if max(ratios) - min(ratios) > np.log(_WIDEST_IMBALANCE):
             return None
-        return cls(sides, (1.0, float(np.exp((ratios.max() + ratios.min()) / 2))))
+        return cls(sides, float(np.exp((max(ratios) + min(ratios)) / 2)))
 
-    def __init__(self, sides: Sequence[_Side], balance: Sequence[float]) -> None:
+    def __init__(self, sides: Sequence[_Side], ratio: float) -> None:
         """With z = ``basis`` x, each side's rows are ``directions * gains`` x + offset, over its balanced scale."""
-        self.sides, self.balance = sides, balance
+        self.sides, self.balance = sides, (balance := (1.0, ratio))
         stacked = np.concatenate([side.matrix * factor for side, factor in zip(sides, balance, strict=True)])
-        lengths = np.linalg.norm(stacked, axis=0)
-        order = np.argsort(-abs(stacked / lengths).max(1))  # Large rows first, which keeps the small ones accurate.
-        orthogonal, upper = np.linalg.qr(stacked[order] / lengths)
-        halves = np.split(orthogonal[np.argsort(order)], [len(sides[0].matrix)])
+        stacked /= (lengths := _lengths(stacked))
+        order = (-abs(stacked).max(1)).argsort()  # Large rows first, which keeps the small ones accurate.
+        orthogonal = np.empty(stacked.shape)
+        orthogonal[order], upper = np.linalg.qr(stacked[order])
+        halves = orthogonal[: len(sides[0].matrix)], orthogonal[len(sides[0].matrix) :]
         rotation = _cosine_sine(*halves)
         self.basis = np.linalg.solve(upper, rotation) / lengths[:, None]
-        self.log_volume = -np.log(abs(np.diag(upper)) * lengths).sum()
-        self.gains, self.directions, self.offsets, self.scales = [], [], [], []
+        self.log_volume = -np.log(abs(upper.diagonal()) * lengths).sum()
+        self.gains, self.directions, self.offsets, self.scales = [], [], [], list[Node]()
         for side, half, factor in zip(sides, halves, balance, strict=True):
             turned = half @ rotation
-            gain = np.linalg.norm(turned, axis=0)
-            gain[(gain < _ROUNDING) | (np.argsort(np.argsort(-gain)) >= len(half))] = 0.0
-            direction = np.zeros(turned.shape)
-            used = np.argsort(-gain)[: np.count_nonzero(gain)]
+            gain = _lengths(turned)
+            order, direction = (-gain).argsort(), np.zeros(turned.shape)
+            gain[gain < _ROUNDING] = gain[order[len(half) :]] = 0.0
+            used = order[: np.count_nonzero(gain)]
             if len(used):  # The faint directions are orthogonal only to within rounding over their gain.
                 basis, triangle = np.linalg.qr(turned[:, used])
-                direction[:, used] = basis * np.sign(np.diag(triangle))
+                direction[:, used] = basis * np.sign(triangle.diagonal())
             self.gains.append(gain)
             self.directions.append(direction)
-            self.offsets.append(known(direction.T * factor) @ side.offset)
-            self.scales.append(side.scale * known(factor))
+            self.offsets.append(_times(direction.T * factor, side.offset, operator.matmul))
+            self.scales.append(side.scale * known(factor) if self.scales else side.scale)
 
     def terms(self) -> list[Term]:
         (cosine, sine), (first, second), like = self.gains, self.offsets, self.sides[0].like
         terms, constant = [], self.log_volume
-        if len(mixed := np.flatnonzero(cosine * sine)):
-            a, b = known(sine[mixed]), known(cosine[mixed])
-            scale = ops.sqrt(ops.square(a * self.scales[0]) + ops.square(b * self.scales[1]))
-            terms.append(normal_term(like, 0.0, a * flat(first, mixed) - b * flat(second, mixed), scale))
+        if len(mixed := (cosine * sine).nonzero()[0]):
+            a, b = sine[mixed], cosine[mixed]
+            scale = ops.sqrt(ops.square(known(a) * self.scales[0]) + ops.square(known(b) * self.scales[1]))
+            gap = _difference(_times(a, first[mixed]), _times(b, second[mixed]))
+            terms.append(normal_term(like, 0.0, _node(gap), scale))
         for side, direction, gain, factor in zip(self.sides, self.directions, self.gains, self.balance, strict=True):
             used = np.count_nonzero(gain)
             constant += used * np.log(factor)
             count, squares = side.normalisers - used, 0.0
             if len(direction) > used:
-                residual = side.offset - known(direction) @ (known(direction.T) @ side.offset)
-                if residual.free:
+                along = _times(direction.T, side.offset, operator.matmul)
+                residual = side.offset - _times(direction, along, operator.matmul)
+                if isinstance(residual, Node):
                     terms.append(normal_term(side.like, 0.0, residual, side.scale))
                     count -= len(direction)
                 else:
-                    squares = residual.value @ residual.value
+                    squares = residual @ residual
             terms += spread_terms(side.like, side.scale, squares, count)
         return [*terms, constant_term(like, constant)]
 
     def _conditional(self) -> tuple[Node, Node]:
         """The means and variances of x, whose elements are independent."""
-        weights = [known(gain) / (scale * scale) for gain, scale in zip(self.gains, self.scales, strict=True)]
-        variance = 1.0 / (weights[0] * known(self.gains[0]) + weights[1] * known(self.gains[1]))
-        return -(weights[0] * self.offsets[0] + weights[1] * self.offsets[1]) * variance, variance
+        first, second = (1.0 / (scale * scale) for scale in self.scales)
+        variance = 1.0 / (known(self.gains[0] ** 2) * first + known(self.gains[1] ** 2) * second)
+        pulls = [_node(_times(-gain, offset)) for gain, offset in zip(self.gains, self.offsets, strict=True)]
+        return (pulls[0] * first + pulls[1] * second) * variance, variance
 
     def draw(self, stream: Node) -> Node:
         mean, variance = self._conditional()
@@ -141,11 +167,10 @@ def _cosine_sine(first: Array, second: Array) -> Array:
     """The rotation that makes the columns of both halves of an orthogonal matrix orthogonal."""
 
     def right_vectors(matrix: Array) -> Array:
-        wanting = max(matrix.shape[1] - len(matrix), 0)
-        return np.asarray(np.linalg.svd(np.pad(matrix, ((0, wanting), (0, 0))), full_matrices=False)[2].T)
+        return np.asarray(np.linalg.svd(matrix, full_matrices=len(matrix) < matrix.shape[1])[2].T)
 
     rotation = right_vectors(first)
     # Cosines near 1 cannot be told apart, but their sines can.
-    if (near := np.linalg.norm(first @ rotation, axis=0) ** 2 > 0.5).any():
+    if (near := _lengths(first @ rotation) ** 2 > 0.5).any():
         rotation[:, near] = rotation[:, near] @ right_vectors(second @ rotation[:, near])
     return rotation

@@ -1,6 +1,5 @@
 """The scale of Normal rows, and the terms that depend on nothing else."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.math.elementary import exp, power
 from sumrule.distributions import Normal
 from sumrule.rewrites.affine import Expansion
-from sumrule.rewrites.affine.form import flat, positions
+from sumrule.rewrites.affine.form import flat, positions, spread
 from sumrule.rewrites.terms import Term
 
 ONE = graph.constant(1.0)
@@ -29,18 +28,17 @@ class Scale(NamedTuple):
     def of(cls, scale: Node, shape: Any, rows: Array | slice) -> "Scale":
         """For some of the row-major ``rows`` of a term of this shape."""
         known, node, picks = (np.ones(()), scale, positions(scale.shape)) if scale.free else (scale.value, ONE, 0)
-        form = Expansion().of(scale)
-        if len(form.parts) == 1 and form.offset is None:
+        if scale.free and scale.args and len((form := Expansion().of(scale)).parts) == 1 and form.offset is None:
             (part,) = form.parts
             if part.width == 1 and (part.values > 0).all():
                 known, node, picks = part.values[..., 0], part.source, part.columns[..., 0]
-        if np.ptp(picks) == 0:
-            node, picks = flat(node, int(np.max(picks))) if node.shape else node, 0
+        if node.shape and np.ptp(picks) == 0:
+            node, picks = flat(node, int(np.max(picks))), 0
         return cls(by_row(known, shape)[rows], node, by_row(picks, shape)[rows])
 
 
 def by_row(values: Any, shape: Any) -> Array:
-    return np.broadcast_to(values, shape).reshape(-1)
+    return spread(values, shape).reshape(-1)
 
 
 def is_almost_never_zero(factor: Node) -> bool:
@@ -61,16 +59,16 @@ def known(values: Any) -> Node:
 
 def normal_term(like: Term, value: Any, loc: Any, scale: Any, weight: Any = 1.0) -> Term:
     density = Normal.trusting(loc=loc, scale=scale).log_density(value)
-    return replace(like, density=density, weight=np.asarray(weight, float))
+    return Term(density, np.asarray(weight, float), like.name, like.span)
 
 
 def constant_term(like: Term, value: Any) -> Term:
-    return replace(like, density=known(value), weight=np.asarray(float(value != 0)))
+    return Term(known(value), np.asarray(float(value != 0)), like.name, like.span)
 
 
 def spread_terms(like: Term, scale: Node, squares: Any, count: Any) -> list[Term]:
     """-count log(scale sqrt(2 pi)) - squares / (2 scale^2), as Normal statements that other rules can read."""
-    squares, count = np.reshape(squares, scale.shape), np.reshape(count, scale.shape)
+    squares, count = np.asarray(squares).reshape(scale.shape), np.asarray(count).reshape(scale.shape)
     rows = np.where(count > 0, count, squares > 0)
     typical = np.sqrt(squares / np.where(rows > 0, rows, 1.0))
     pairs = ((known(typical), rows), (0.0, count - rows))

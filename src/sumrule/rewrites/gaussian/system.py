@@ -1,7 +1,9 @@
 """A block's rows as one sparse least-squares problem."""
 
+import functools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -44,12 +46,13 @@ class Band(NamedTuple):
 class System:
     block: Sequence[Unknown]
     rows: Sequence[Rows]
+    _matrices: dict[tuple[Rows, Affine], list[Entries]] = field(default_factory=dict, init=False)
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return sum(site.variable.size for site in self.block)
 
-    @property
+    @functools.cached_property
     def starts(self) -> dict[Node, int]:
         sizes = [site.variable.size for site in self.block]
         return {site.variable: sum(sizes[:k]) for k, site in enumerate(self.block)}
@@ -61,12 +64,15 @@ class System:
 
     def matrix(self, rows: Rows, form: Affine) -> list[Entries]:
         """The nonzeros in the active rows, which are numbered from 0, and in the block's columns."""
-        number, starts, found = np.full(int(np.prod(form.shape)), -1), self.starts, []
-        number[rows.active] = np.arange(len(rows.active))
-        for source, entries in form.entries():
-            entries = entries._replace(rows=number[entries.rows], columns=entries.columns + starts[source])
-            found.append(entries if len(rows.active) == len(number) else entries.only(entries.rows >= 0))
-        return found
+        key, count = (rows, form), math.prod(form.shape)
+        if key not in self._matrices:
+            found = [x._replace(columns=x.columns + self.starts[source]) for source, x in form.entries()]
+            if len(rows.active) < count:
+                number = np.full(count, -1)
+                number[rows.active] = np.arange(len(rows.active))
+                found = [x._replace(rows=number[x.rows]).only(number[x.rows] >= 0) for x in found]
+            self._matrices[key] = found
+        return self._matrices[key]
 
     def bands(self) -> list[Band]:
         bands = []
@@ -77,7 +83,7 @@ class System:
                 np.arange(count), np.full(count, self.size), values, offset if offset.free else None, rows.active
             )
             multiplier = np.sqrt(rows.weights) / rows.scale.known
-            entries = [*self.matrix(rows, rows.residual), last.only(values != 0)]
+            entries = [*self.matrix(rows, rows.residual), last if values.all() else last.only(values != 0)]
             bands.append(Band(rows, [x._replace(values=x.values * multiplier[x.rows]) for x in entries if len(x.rows)]))
         return bands
 

@@ -51,8 +51,8 @@ def unset(name: str, declared: Declared, outer: Shape = ()) -> Any:
     shape = outer + declared.shape
     if declared.items:
         return tuple(unset(name, item, shape) for item in declared.items)
-    size = graph.as_node(math.prod(graph.cast(dim, FLOAT) if isinstance(dim, Node) else float(dim) for dim in shape))
-    if shape and graph.bounds(size)[1] > most_elements():
+    size: Any = math.prod(graph.cast(dim, FLOAT) if isinstance(dim, Node) else float(dim) for dim in shape)
+    if shape and (graph.bounds(size)[1] if isinstance(size, Node) else size) > most_elements():
         rule = fatal_rule(
             f"{name} is declared with {{0}} elements, which is more than memory can hold.", "Check its sizes."
         )
