@@ -12,9 +12,11 @@ from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import operations
 from sumrule.compiler.graph.evaluate import HOOKS
 from sumrule.compiler.graph.rows import RowEvaluator
+from sumrule.compiler.graph.transform import checked_once
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Function, Kernel, differentiate
 from sumrule.compiler.kernel.cost import UNKNOWN_TRIPS, instruction_count
 from sumrule.compiler.lowering import Scalars, Stored, View, is_tiny, lower
+from sumrule.compiler.lowering.gathers import gathered_late
 from sumrule.compiler.lowering.tables import tabulated
 from sumrule.compiler.ops import BOOL, FLOAT, INT, Formula, Op
 from sumrule.compiler.program import Program
@@ -51,7 +53,8 @@ class Density:
         self.dim: int = position.size
         self.log_density, self._position, self._settings = log_density, position, settings or {}
         self._with_gradient = with_gradient
-        self.program = Program(self._function(tabulated(log_density)), explains=False)
+        faster = tabulated(gathered_late(checked_once([log_density])[0]))  # Its checks no longer name the right place.
+        self.program = Program(self._function(faster), explains=False)
 
     def _function(self, log_density: Node) -> Function:
         builder = Builder("log_density", FLOAT)

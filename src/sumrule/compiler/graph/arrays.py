@@ -178,11 +178,11 @@ def _emit_cumsum(builder: Any, operands: Sequence[Any], results: Sequence[Any]) 
         result.store((i,), value)
 
 
-_CUMSUM = Procedure("cumsum", _emit_cumsum, lambda x: (np.cumsum(x, axis=-1),))
+CUMSUM = Procedure("cumsum", _emit_cumsum, lambda x: (np.cumsum(x, axis=-1),))
 
 
 def cumsum(x: Any, axis: int = -1) -> Node:
     node = moveaxis(x, axis, -1)
     node = cast(node, INT) if node.type is BOOL else node
-    (result,) = call(_CUMSUM, [node], [(node.shape[-1:], node.type)], ranks=[1])
+    (result,) = call(CUMSUM, [node], [(node.shape[-1:], node.type)], ranks=[1])
     return moveaxis(result, -1, axis)

@@ -59,6 +59,30 @@ def unchecked(outputs: Sequence[Node]) -> list[Node]:
     return nodes
 
 
+def improved(outputs: Sequence[Node], better: Callable[[Node, Node], Node]) -> list[Node]:
+    """``outputs`` with ``better(node, rebuilt)`` for each array that is not constant, rebuilt on the better sources."""
+    new: dict[Node, Any] = {}
+    for node in walk(outputs, lambda node: bool(node.free)):
+        if node.free:
+            with at(node.span):
+                same = _substituted(node, new) if any(source in new for source in node.sources) else node
+                result = same if node.kind in (Kind.CALL, Kind.SCAN) else better(node, same)
+            if result is not node:
+                new[node] = result
+    return [new.get(node, node) for node in outputs]
+
+
+def checked_once(outputs: Sequence[Node]) -> list[Node]:
+    """``outputs`` with one check for all that differ only in their words, so that the work behind them is shared."""
+    firsts: dict[Any, Node] = {}
+
+    def first(_: Node, node: Node) -> Node:
+        is_check = node.kind is Kind.REQUIRE
+        return firsts.setdefault((*node.args[:2], node.shape, node.attr.fatal), node) if is_check else node
+
+    return improved(expand(outputs), first)
+
+
 def _substituted(node: Node, new: dict[Node, Any]) -> Any:
     def lengths(shape: Shape) -> Shape:
         return core.as_shape([new.get(dim, dim) for dim in shape])  # type: ignore[arg-type]

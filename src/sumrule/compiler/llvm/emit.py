@@ -1,10 +1,11 @@
 """Emits the statements of a kernel. A loop over lanes becomes vector code here, at the target's width."""
 
 import math
+from collections import defaultdict
 
 from sumrule.compiler.kernel.ir import SHORT, Block, Buffer, Code, Function, Value
 from sumrule.compiler.kernel.records import MOST_FACTS, OUT_OF_MEMORY, STOPPED
-from sumrule.compiler.llvm.assembly import DOUBLE, I1, I64, PTR, Operand, Text, number, numbers
+from sumrule.compiler.llvm.assembly import DOUBLE, I1, I64, PTR, Operand, number, numbers
 from sumrule.compiler.llvm.sums import Sums
 from sumrule.compiler.llvm.target import Target
 from sumrule.compiler.llvm.unit import Unit
@@ -12,6 +13,7 @@ from sumrule.compiler.llvm.values import CONTEXT, Frame, element_of
 
 ZERO = number(I64, 0)
 _LONG, _MANY = 96, 400  # Rows in a loop, and in all its runs, for which faster code repays the time to compile it.
+_ENOUGH_CHAINS = 4  # In one row, to keep the processor busy.
 
 
 def emit(entry: Function, target: Target, explains: bool = True) -> Unit:
@@ -91,7 +93,11 @@ class _Emitter(Sums):
     def _store(self, statement: Value, frame: Frame) -> None:
         (buffer, index, value), block = statement.args, statement.block
         stored = self.vector(value, block) if buffer.form or index.form else self.get(value)
-        self.write(stored, self.address(buffer, index, block), frame, bool(buffer.form))
+        if self._goes_by_lane(buffer, index, block):
+            for lane, place in enumerate(self._places(buffer, index, frame)):
+                frame.store(frame.lane(stored, lane), place)
+        else:
+            self.write(stored, self.address(buffer, index, block), frame, bool(buffer.form))
 
     # Leaving
 
@@ -183,15 +189,13 @@ class _Emitter(Sums):
         frame.label(done)
 
     def _counted(
-        self, frame: Frame, body: Block, count: Operand, step: int = 1, masked: bool = False, first: Operand = ZERO
+        self, frame: Frame, body: Block, count: Operand, step: int = 1, ragged: bool = False, first: Operand = ZERO
     ) -> None:
-        start, done, inner = frame.fresh("loop"), frame.fresh("done"), Frame(self.unit, frame.mask)
+        start, done, inner = frame.fresh("loop"), frame.fresh("done"), Frame(self.unit, frame.mask, frame.fresh_rows)
         counter = self.prologue.alloca(I64, 1)
         index = inner.load(I64, counter)
-        if masked:
-            inner.mask = self._mask(inner, index, count)
         self.exits.append(done)
-        self._body(body, inner, index)
+        self._body(body, inner, self._fit(inner, body, index, count) if ragged else index)
         following = inner.binary("add nsw", index, number(I64, step))
         inner.store(following, counter)
         inner.branch(inner.binary("icmp slt", following, count), start, self.exits.pop())
@@ -201,9 +205,20 @@ class _Emitter(Sums):
         frame.lines += inner.lines
         frame.label(done)
 
-    def _mask(self, text: Text, index: Operand, count: Operand) -> Operand:
-        left = text.splat(text.binary("sub", count, index), self.width)
-        return text.binary("icmp slt", numbers(I64, range(self.width)), left)
+    def _fit(self, frame: Frame, body: Block, index: Operand, count: Operand) -> Operand:
+        """The first row of a vector that might pass the end: it is moved back over rows that are done, or masked."""
+        lanes = numbers(I64, range(self.width))
+        if not self._may_overlap(body):
+            left = frame.splat(frame.binary("sub", count, index), self.width)
+            frame.mask = frame.fresh_rows = frame.binary("icmp slt", lanes, left)
+            return index
+        first = frame.intrinsic("smin", index, frame.binary("sub", count, number(I64, self.width)))
+        frame.fresh_rows = frame.binary("icmp sge", lanes, frame.splat(frame.binary("sub", index, first), self.width))
+        return first
+
+    def _may_overlap(self, body: Block) -> bool:
+        is_long_enough = (body.owner.args[0].number or 0) >= self.width
+        return is_long_enough and not (self.unit.target.cheap_masks or self.function.library) and _is_repeatable(body)
 
     def _for(self, statement: Value, frame: Frame) -> None:
         self._counted(frame, statement.attr, self.get(statement.args[0]))
@@ -217,15 +232,18 @@ class _Emitter(Sums):
             inner = Frame(self.unit, numbers(I1, [lane < known for lane in range(width)]))
             self._body(body, inner, ZERO)
             frame.lines += inner.lines
-        elif known is not None and known >= _LONG and _repeats(body) >= _MANY and _is_deep(body):
-            self._counted(frame, body, count, width, masked=True, first=self._at_full_speed(frame, body, count))
-        elif self.unit.target.cheap_masks:
-            self._counted(frame, body, count, width, masked=True)
+        elif known is not None and known >= _LONG and _repeats(body) >= _MANY and (chains := _long_chains(body)):
+            is_busy = chains >= _ENOUGH_CHAINS and (self.unit.target.cheap_masks or self._may_overlap(body))
+            first = ZERO if is_busy else self._at_full_speed(frame, body, count)
+            self.multiplies_logs = is_busy
+            self._counted(frame, body, count, width, ragged=True, first=first)
+        elif self.unit.target.cheap_masks or (_repeats(body) < _MANY and self._may_overlap(body)):
+            self._counted(frame, body, count, width, ragged=True)
         else:
             whole = frame.binary("and", count, number(I64, -width))
             self._counted(frame, body, whole, width)
-            inner = Frame(self.unit, self._mask(frame, whole, count))
-            self._body(body, inner, whole)
+            inner = Frame(self.unit)
+            self._body(body, inner, self._fit(inner, body, whole, count))
             left = frame.binary("and", frame.binary("icmp slt", whole, count), frame.binary("icmp sgt", count, ZERO))
             self._branch(frame, left, inner)
         self.finish_sums(body)
@@ -240,7 +258,7 @@ class _Emitter(Sums):
         whole, self.multiplies_logs = frame.binary("and", count, number(I64, -self.width)), True
         self._counted(frame, body, whole, self.width)
         self.finish_sums(body)
-        self.width, self.multiplies_logs = narrow, False
+        self.width = narrow
         return whole
 
 
@@ -249,14 +267,26 @@ def _repeats(body: Block) -> int:
     return math.prod(loop.args[0].number or 1 for loop in loops)
 
 
-def _is_deep(body: Block) -> bool:
-    """Do its rows call for an inline exponential or logarithm?"""
-    pending, seen = list(body.walk()), set()
+def _is_repeatable(body: Block) -> bool:
+    """Would a row that ran again, and added nothing, leave all as it is?"""
+    uses: dict[Value | None, set[Code]] = defaultdict(set)
+    for statement in body.walk():
+        if statement.code in (Code.LOAD, Code.STORE, Code.ACCUMULATE):
+            root = statement.args[0].root
+            if root.code is not Code.ALLOCATE:  # Buffers that were made elsewhere may be one and the same.
+                uses[None].add(statement.code)
+            elif not body.encloses(root.block):
+                uses[root].add(statement.code)
+    return all(len(codes) == 1 for codes in uses.values())
+
+
+def _long_chains(body: Block) -> int:
+    """How many inline exponentials and logarithms a row calls for."""
+    pending, seen, count = list(body.walk()), set(), 0
     while pending:
         value = pending.pop()
-        if value.code is Code.OP and value.form and (value.attr[0].lanes or value.attr[0].definition):
-            return True
-        fresh = [arg for arg in value.args if arg not in seen and body.encloses(arg.block)]
-        seen.update(fresh)
+        count += bool(value.code is Code.OP and value.form and (value.attr[0].lanes or value.attr[0].definition))
+        fresh = {arg for arg in value.args if arg not in seen and body.encloses(arg.block)}
+        seen |= fresh
         pending += fresh
-    return False
+    return count

@@ -11,6 +11,7 @@ from sumrule.compiler.math.elementary import log, log1p_of_fraction
 
 _DEEPEST = 12  # How far into a sum its logarithms are sought.
 _LARGEST_PRODUCT = 1e290
+_SHARE_IN_RUNS = 0.85
 
 
 def _add(text: Text, a: Operand, b: Operand) -> Operand:
@@ -19,6 +20,16 @@ def _add(text: Text, a: Operand, b: Operand) -> Operand:
 
 def _add_at(text: Text, address: Operand, amount: Operand) -> None:
     text.store(_add(text, text.load(amount.element, address, amount.width), amount), address)
+
+
+def _comes_in_runs(index: Value) -> bool:
+    """Is it made from data in which most neighbours are equal?"""
+    if index.code is Code.OP:
+        return index.attr[0] in (ops.add, ops.multiply) and all(_comes_in_runs(arg) for arg in index.args if arg.form)
+    if index.code is not Code.LOAD or (source := index.args[0].root).code is not Code.DATA:
+        return False
+    numbers = source.attr.ravel()
+    return bool((numbers[1:] == numbers[:-1]).sum() > _SHARE_IN_RUNS * numbers.size)
 
 
 class _Part(NamedTuple):
@@ -77,9 +88,14 @@ class Sums(Values):
         if not self.width or body is None:
             _add_at(frame, self.address(buffer, index, block), self.get(value))
         elif buffer.form or index.form is Form.CONSECUTIVE:
-            amount, private = self.vector(value, block), bool(buffer.form)
+            private = bool(buffer.form)
+            amount = self.vector(value, block) if private or frame.mask else self._active(value, block)
             address = self.address(buffer, index, block)
             self.write(_add(frame, self.read(amount.element, address, frame, private), amount), address, frame, private)
+        elif self._goes_by_lane(buffer, index, block) and not _comes_in_runs(index):
+            amounts = self._active(value, block)
+            for lane, place in enumerate(self._places(buffer, index, frame)):
+                _add_at(frame, place, frame.lane(amounts, lane))
         elif index.form:
             self._scatter_add(frame, self.get(buffer), self.vector(index, block), self._active(value, block))
         elif max(buffer.block.depth, index.block.depth) >= body.depth:
@@ -91,9 +107,10 @@ class Sums(Values):
             _add_at(frame, self._lane_sum(buffer, index, amount.element, body), amount)
 
     def _active(self, value: Value, block: Block) -> Operand:
-        """The value in the lanes that hold rows, and 0 in the rest."""
+        """The value in the lanes that hold fresh rows, and 0 in the rest."""
         amount, frame = self.vector(value, block), self.frames[block]
-        return frame.select(frame.mask, amount, number(amount.element, 0, self.width)) if frame.mask else amount
+        zero = number(amount.element, 0, self.width)
+        return frame.select(frame.fresh_rows, amount, zero) if frame.fresh_rows else amount
 
     def _cell(self, body: Block, first: Operand) -> Operand:
         cell = self.prologue.alloca(first.element, 1, self.width)
@@ -114,7 +131,7 @@ class Sums(Values):
         for (buffer, index), (cell, element) in self._lane_sums.items():
             total = frame.sum_of_lanes(frame.load(element, cell, self.width))
             _add_at(frame, self.address(buffer, index, body.parent), total)
-        self._lane_sums, self._products = {}, []
+        self._lane_sums, self._products, self.multiplies_logs = {}, [], False
 
     def _scatter_add(self, frame: Frame, buffer: Operand, indices: Operand, amounts: Operand) -> None:
         """Lanes may collide, so they add one by one; in rows sorted by group they mostly share one element."""
@@ -131,7 +148,7 @@ class Sums(Values):
             _add_at(frame, frame.at(buffer, frame.lane(indices, lane)), frame.lane(amounts, lane))
         frame.fall_into(done)
 
-    # Sums of logarithms. These loops have no mask.
+    # Sums of logarithms
 
     def _scaled(self, frame: Frame, part: _Part, amount: Operand, body: Block) -> Operand:
         for factor in part.factors:
@@ -148,10 +165,10 @@ class Sums(Values):
                 _add_at(frame, total, self._scaled(frame, part, amount, body))
 
     def _guarded(self, part: _Part, value: Value, otherwise: Operand, block: Block) -> Operand:
-        amount = self.vector(value, block)
+        amount, frame = self.vector(value, block), self.frames[block]
         for guard in part.guards:
-            amount = self.frames[block].select(self.vector(guard, block), amount, otherwise)
-        return amount
+            amount = frame.select(self.vector(guard, block), amount, otherwise)
+        return frame.select(frame.fresh_rows, amount, otherwise) if frame.fresh_rows else amount
 
     def _neutral(self, part: _Part) -> Operand:
         return number(DOUBLE, part.value.attr[0] is log, self.width)

@@ -7,7 +7,7 @@ from sumrule.compiler.kernel.records import Context, fields
 from sumrule.compiler.llvm.assembly import DOUBLE, I1, I64, PTR, VOID, Operand, Text, number, numbers
 from sumrule.compiler.llvm.instructions import instruction
 from sumrule.compiler.llvm.unit import Unit
-from sumrule.compiler.ops import BOOL, FLOAT, INT, Op
+from sumrule.compiler.ops import BOOL, FLOAT, INT, Op, add, multiply
 
 CONTEXT = Operand(PTR, 0, "%context")
 _ELEMENTS = {FLOAT: DOUBLE, INT: I64, BOOL: I1, None: VOID}
@@ -17,14 +17,23 @@ def element_of(type: Any) -> str:
     return _ELEMENTS.get(type, PTR)
 
 
+def _is_run_of_data(value: Value) -> bool:
+    if value.code is not Code.LOAD:
+        return False
+    buffer, index = value.args
+    return buffer.frozen and not buffer.form and index.form is Form.CONSECUTIVE
+
+
 class Frame(Text):
     """A block's code so far. An inner block joins it only when complete, so what is added meanwhile precedes it."""
 
-    def __init__(self, unit: Unit, mask: Operand | None = None) -> None:
+    def __init__(self, unit: Unit, mask: Operand | None = None, fresh_rows: Operand | None = None) -> None:
         super().__init__(unit.module)
         self.mask = mask  # The lanes that hold rows; None if all do.
+        self.fresh_rows = fresh_rows or mask  # Of those, the ones that are not run for a second time.
         self.known: dict[Value, Operand] = {}  # A consecutive value is known by its first lane.
         self.spread: dict[tuple[Value, int], Operand] = {}
+        self.apart: dict[Value, list[Operand]] = {}
 
 
 class Values:
@@ -47,6 +56,8 @@ class Values:
             frame = frames[top.block]
             if top not in frame.known:
                 needs = top.attr[1:] if top.code is Code.OP and top.attr[1] is not None else top.args
+                if top.code is Code.LOAD and self._goes_by_lane(needs[0], needs[1], top.block):
+                    needs = needs[:1]
                 missing = [arg for arg in needs if arg not in frames[arg.block].known]
                 if missing:
                     pending += reversed(missing)
@@ -69,6 +80,40 @@ class Values:
                 spread = frame.binary("add", spread, numbers(I64, range(self.width)))
             frame.spread[value, self.width] = spread
         return frame.spread[value, self.width]
+
+    def each_lane(self, index: Value) -> list[Operand]:
+        """An index as a scalar a lane, in a loop without a mask. It is worked out in scalars as far as it can be."""
+        if not index.form:
+            return [self.get(index)] * self.width
+        frame, lanes = self.frames[index.block], range(self.width)
+        if index in frame.apart:
+            return frame.apart[index]
+        if index.form is Form.CONSECUTIVE:
+            first = self.get(index)
+            scalars = [frame.binary("add", first, number(I64, k)) if k else first for k in lanes]
+        elif _is_run_of_data(index):
+            start = self.address(index.args[0], index.args[1], index.block)
+            scalars = [frame.load(I64, frame.at(start, k)) for k in lanes]
+        elif index.code is Code.OP and index.attr[0] in (add, multiply) and not all(arg.form for arg in index.args):
+            pairs = zip(*map(self.each_lane, index.args), strict=True)
+            scalars = [instruction(frame, index.attr[0], pair) for pair in pairs]
+        else:
+            scalars = [frame.lane(self.get(index), k) for k in lanes]
+        frame.apart[index] = scalars
+        return scalars
+
+    def _goes_by_lane(self, buffer: Value, index: Value, block: Block) -> bool:
+        """Without AVX-512, scalar loads and stores are faster than a gather or a scatter."""
+        is_scattered = index.form is Form.VARYING and not buffer.form and self.width > 0
+        return is_scattered and not self.frames[block].mask and not self.unit.target.cheap_masks
+
+    def _places(self, buffer: Value, index: Value, frame: Frame) -> list[Operand]:
+        if index.code is Code.OP and index.attr[0] is add and not all(arg.form for arg in index.args):
+            shift, index = sorted(index.args, key=lambda arg: arg.form)
+            start = frame.at(self.get(buffer), self.get(shift))
+        else:
+            start = self.get(buffer)
+        return [frame.at(start, position) for position in self.each_lane(index)]
 
     def _pure(self, value: Value, frame: Frame) -> Operand:
         element, attr = element_of(value.type), value.attr
@@ -141,6 +186,8 @@ class Values:
             frame.store(value, address)
 
     def load(self, value: Value, frame: Frame) -> Operand:
-        buffer, index = value.args
-        element, address = element_of(value.type), self.address(buffer, index, value.block)
+        (buffer, index), element = value.args, element_of(value.type)
+        if self._goes_by_lane(buffer, index, value.block):
+            return frame.pack([frame.load(element, place) for place in self._places(buffer, index, frame)], self.width)
+        address = self.address(buffer, index, value.block)
         return self.read(element, address, frame, bool(buffer.form)) if value.form else frame.load(element, address)

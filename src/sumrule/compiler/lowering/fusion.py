@@ -3,18 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler.lowering import rows
 from sumrule.compiler.lowering.products import is_large
 from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis, progression
 from sumrule.compiler.ops import FLOAT
 
 MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
 _FUSIBLE = (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.REDUCE, Kind.MATMUL)
+_JOINS = (Kind.CONCATENATE, Kind.CALL, Kind.PICK)  # They have loops of their own, unless rows are unrolled.
 _REPEATED = "each element is read many times"
 _DEEPEST = 40  # Elements are built recursively.
 LONGEST_UNROLLED_PRODUCT = 32
@@ -52,29 +55,53 @@ def data_matrix(node: Node) -> Any:
     return matrix if suits and np.isfinite(matrix).all() else None
 
 
-def plan(order: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
-    """The nodes to store: those whose arithmetic would otherwise be repeated."""
+class Plan(NamedTuple):
+    stored: set[Node]  # Those whose arithmetic would otherwise be repeated.
+    unrolled: set[Node]  # Those that are worked out a whole row at a time.
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A reader that takes whole rows, at indices of the short axes that are known while compiling."""
+
+    loop: Hashable
+
+
+def plan(order: Sequence[Node], outputs: Sequence[Node]) -> Plan:
     readers: dict[Node, set[Hashable]] = defaultdict(set)  # Each reader is a loop and a way to index within it.
     depth: dict[Node, int] = defaultdict(int)
     for position, node in enumerate(outputs):
-        readers[node].add(position)
-    stored = set()
+        readers[node].add(_whole(node, position))
+    stored, unrolled = set(), set()
     for node in reversed(order):
         if node.value is not None:
             continue
         reader = next(iter(readers[node])) if len(readers[node]) == 1 else _REPEATED
         own_loop = node.kind in (Kind.REDUCE, Kind.MATMUL) and (sums_in_lanes(node) or is_called(node))
-        arithmetic = node.kind in _FUSIBLE
+        kept = [not own_loop and rows.keeps_rows(node, position) for position in range(len(node.args))]
+        joins = node.kind in _JOINS and isinstance(reader, _Rows) and all(kept)
+        arithmetic = node.kind in _FUSIBLE or joins
         if reader is _REPEATED and _is_scattered(node):
             stored.add(node)
-        if depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape):
+        if node.kind is not Kind.CALL and (
+            depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape)
+        ):
             stored.add(node)
         if node in stored or not (arithmetic or node.kind in MOVES):
-            reader, depth[node] = node, 0
+            reader, depth[node] = _whole(node, node) if node.kind in _FUSIBLE + MOVES else node, 0
+        if isinstance(reader, _Rows) and any(kept):
+            unrolled.add(node)
         for position, arg in enumerate(node.args):
-            readers[arg].add(_reader_of(node, position, reader))
+            readers[arg].add(reader if node in unrolled and kept[position] else _reader_of(node, position, reader))
             depth[arg] = max(depth[arg], depth[node] + 1)
-    return stored
+    return Plan(stored, unrolled)
+
+
+def _whole(node: Node, loop: Hashable) -> Hashable:
+    """The reader that a loop over all of a node's elements is."""
+    short = rows.row_shape(node.shape)
+    is_unrolled = len(short) < node.ndim and max(short, default=1) <= TINY and math.prod(short) <= rows.WIDEST
+    return _Rows(loop) if is_unrolled else loop
 
 
 def _is_scattered(node: Node) -> bool:
@@ -94,4 +121,6 @@ def _reader_of(node: Node, position: int, reader: Hashable) -> Hashable:
         return reader if arg.shape == node.shape else (reader, node) if arg.size == node.size else _REPEATED
     if node.kind is Kind.MATMUL and (node.shape[-1 - position] != 1 or arg.shape[:-2] != node.shape[:-2]):
         return _REPEATED
+    if node.kind is Kind.REDUCE and not node.shape and sums_in_lanes(node):
+        return _whole(arg, node)
     return _REPEATED if node.kind is Kind.SCAN else (reader, node, position)

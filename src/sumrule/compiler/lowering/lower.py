@@ -13,7 +13,7 @@ from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.kernel import Builder, Context, Value
 from sumrule.compiler.kernel.records import fields
-from sumrule.compiler.lowering import fusion, products
+from sumrule.compiler.lowering import fusion, products, rows
 from sumrule.compiler.lowering.views import (
     TINY,
     Computed,
@@ -35,28 +35,29 @@ _LONGEST_CHAIN = 6  # Of operations that each wait for the last.
 
 def lower(builder: Builder, outputs: Sequence[Node], given: Mapping[Node, View]) -> list[View]:
     """Views of ``outputs``, given views of the variables. Use them before any given buffer is overwritten."""
-    lowering, outputs = _Lowering(builder, given), graph.expand(outputs)
+    outputs = graph.expand(outputs)
     order = graph.walk(outputs, lambda node: node.value is None and node not in given)
-    stored = fusion.plan([node for node in order if node not in given], outputs)
+    lowering = _Lowering(builder, given, fusion.plan([node for node in order if node not in given], outputs))
     for node in order:
         if node not in given:
-            lowering.add(node, node in stored)
+            lowering.add(node)
     return [lowering.views[node] for node in outputs]
 
 
 class _Lowering:
-    def __init__(self, builder: Builder, given: Mapping[Node, View]) -> None:
+    def __init__(self, builder: Builder, given: Mapping[Node, View], plan: fusion.Plan) -> None:
         self.builder = builder
+        self.plan = plan
         self.views: dict[Node, Any] = dict(given)
 
-    def add(self, node: Node, store: bool) -> None:
+    def add(self, node: Node) -> None:
         if node.value is not None:
             self.views[node] = self.constant(node)
             return
         view = getattr(self, node.kind.name.lower())(node, *(self.views[arg] for arg in node.args))
         if isinstance(view, View) and is_tiny(view.shape):
             view = Scalars.of(view)
-        elif store and isinstance(view, Computed):
+        elif node in self.plan.stored and isinstance(view, Computed):
             view = view.stored()
         self.views[node] = view
 
@@ -65,6 +66,9 @@ class _Lowering:
 
     def computed(self, node: Node, element: Callable[[Index], Any]) -> View:
         return Computed(self.builder, self.shape(node.shape), node.type, element)
+
+    def by_rows(self, node: Node, make: Callable[[Index], Any]) -> View:
+        return rows.by_rows(self.builder, self.shape(node.shape), node.type, make)
 
     def allocate(self, node: Node, **how: bool) -> Stored:
         shape = self.shape(node.shape)
@@ -132,6 +136,8 @@ class _Lowering:
                 return x.at(*(0 if dim == 1 else index[next(remaining)] for dim in x.shape))
 
             return self.computed(node, element)
+        if node in self.plan.unrolled:
+            return self.by_rows(node, functools.partial(rows.row_at, x))
         if len(x.shape) == 1 and node.args[0].kind is Kind.GATHER:
             return self.computed(node, lambda index: x.at(flat(index, dense_strides(shape))))
         return Stored(x.stored(dense=True).buffer, shape, x.type)
@@ -140,6 +146,8 @@ class _Lowering:
         rank = node.ndim - (len(x.shape) - len(picks))
         if isinstance(x, Stored) and not rank:
             return x.part(*(pick.at() for pick in picks))
+        if node in self.plan.unrolled and isinstance(x, Computed):
+            x = self.by_rows(node.args[0], functools.partial(rows.row_at, x))
         return self.computed(node, lambda index: x.at(*(p.broadcast_at(index[:rank]) for p in picks), *index[rank:]))
 
     def scatter(self, node: Node, x: View, values: View, *picks: View) -> View:
@@ -161,6 +169,8 @@ class _Lowering:
                 start = start + part.shape[axis]
 
         axis = node.attr
+        if node in self.plan.unrolled:
+            return self.by_rows(node, lambda place: np.concatenate([rows.row_at(x, place) for x in parts], axis))
         if is_tiny(node.shape):
             elements = dict(placed())
             return self.computed(node, elements.__getitem__)
@@ -207,7 +217,7 @@ class _Lowering:
         builder, in_lanes = self.builder, fusion.sums_in_lanes(node)
 
         def element(index: Index) -> Any:
-            limit = TINY if in_lanes else unroll
+            limit = TINY if in_lanes else max(unroll, rows.WIDEST) if node in self.plan.unrolled else unroll
             if all(isinstance(dim, int) for dim in shape) and 0 < math.prod(shape) <= limit:
                 terms = [term(index, inner) for inner in np.ndindex(*shape)]
                 chains = 1 + len(terms) // _LONGEST_CHAIN
@@ -230,6 +240,8 @@ class _Lowering:
 
     def call(self, node: Node, *args: View) -> list[View]:
         procedure, specs, rank = node.attr
+        if node in self.plan.unrolled:  # Only a running sum can be.
+            return [self.by_rows(node.args[0], lambda place: np.cumsum(rows.row_at(args[0], place), -1))]
         operands = [self.unrepeated(arg, rank).stored(dense=True) for arg in node.args]
         results = [Stored.allocate(self.builder, self.shape(shape), type) for shape, type in specs]
         for index in indices(self.builder, results[0].shape[:rank], unroll=1):
