@@ -38,7 +38,8 @@ def _repeats(node: Node) -> bool:
 
 def _places(gather: Node) -> Array:
     source = gather.args[0]
-    return np.arange(source.size).reshape(source.shape)[tuple(index.value for index in gather.args[1:])]  # type: ignore[arg-type]
+    places: Array = np.arange(source.size).reshape(source.shape)  # type: ignore[arg-type]
+    return np.asarray(places[tuple(index.value for index in gather.args[1:])])
 
 
 def _by_source(node: Node, leader: Node) -> Node | None:
@@ -55,7 +56,7 @@ def _by_source(node: Node, leader: Node) -> Node | None:
     table[places] = values
     if not np.array_equal(table[places], values):
         return None
-    table = table.reshape(source.shape)  # type: ignore[arg-type]
+    table = table.reshape(source.shape)
     if not node.free:
         return graph.data("table", table)
     return graph.gather(node.args[0], np.unravel_index(table, node.args[0].shape))  # type: ignore[arg-type]
