@@ -38,7 +38,7 @@ def _repeats(node: Node) -> bool:
 
 def _places(gather: Node) -> Array:
     source = gather.args[0]
-    places: Array = np.arange(source.size).reshape(source.shape)  # type: ignore[arg-type]
+    places: Array = np.arange(source.size).reshape(source.shape)
     return np.asarray(places[tuple(index.value for index in gather.args[1:])])
 
 
