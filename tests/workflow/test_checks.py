@@ -5,7 +5,10 @@ from scipy import stats
 from worked_models import TOSSES, coin, unknown_mean
 
 import sumrule as sr
+from sumrule.compiler import graph, native
 from sumrule.workflow import batches
+from sumrule.workflow.plans import Outcome
+from sumrule.workflow.statistics import defaults
 
 FOUR_ERRORS = 4 / np.sqrt(4000)  # In standard deviations.
 COUNTS = """data { int N; array[N] int y; } parameters { real<lower=0> rate; }
@@ -151,3 +154,12 @@ def test_bad_statistics_are_refused():
         post.check({"all": np.sort})
     with pytest.raises(KeyError, match="Did you mean 'tosses, sum'"):
         post.check()["toses", "sum"]
+
+
+@pytest.mark.parametrize("length", [32, 33, 64, 95])
+def test_the_extremes_may_lie_anywhere(length):
+    x, rows = graph.variable("x", [length]), np.vstack([np.eye(length), -np.eye(length), np.diag([np.nan] * length)])
+    found = dict(defaults(Outcome("y", x, x, np.ones(length, bool)), x, 0))
+    nodes = [found["min"], found["max"]]
+    for values in native.compile_function([x], nodes).rows(len(rows), [rows]), native.evaluate_rows(nodes, {x: rows}):
+        np.testing.assert_array_equal(values, [rows.min(axis=1), rows.max(axis=1)])

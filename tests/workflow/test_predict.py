@@ -8,6 +8,7 @@ from worked_models import LINE, LINE_STAN, TOSSES, coin, group_means, line, own_
 
 import sumrule as sr
 from sumrule.workflow import batches
+from sumrule.workflow.predictive import _quantiles
 
 FOUR_ERRORS = 4 / np.sqrt(4000)  # In standard deviations.
 X, Y = np.array([1.0, 2.0, 4.0, 7.0]), np.array([1.0, 3.0, 4.0, 8.0])
@@ -377,3 +378,9 @@ def test_hidden_states_continue_and_heed_later_readings():
     post = sr.infer(hidden([0, 20, 20]), seed=1)
     assert post.forecast(y=[None] * 2, seed=1)["z"].mean() == approx([0.8, 0.66], abs=FOUR_ERRORS / 2)
     assert post.forecast(y=[None, 0], seed=1)["z"].mean() == approx([16 / 34, 0], abs=FOUR_ERRORS / 2)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 21, 400])
+def test_a_table_s_quantiles_are_numpy_s(count):
+    rows, levels = np.random.default_rng(count).normal(size=(30, count)).round(1), np.array([0.05, 0.5, 0.95])
+    assert np.allclose(_quantiles(rows.copy(), levels * (count - 1)), np.quantile(rows, levels, axis=1))

@@ -144,13 +144,15 @@ class RowFunction:
     def _cost(self) -> float:
         return instruction_count(self.program.function) / UNKNOWN_TRIPS
 
-    def rows(self, count: int, values: Sequence[Any], rng: "np.random.Generator | None" = None) -> list[Array]:
-        """For inputs stacked on a first axis of length ``count``."""
+    def rows(
+        self, count: int, values: Sequence[Any], rng: "np.random.Generator | None" = None, threads: bool = True
+    ) -> list[Array]:
+        """For inputs stacked on a first axis of length ``count``. A caller with ``threads`` of its own needs none."""
         pairs = zip(values, self.inputs, strict=True)
         args: list[Array] = [np.ascontiguousarray(np.broadcast_to(x, (count, *n.shape)), _storage(n)) for x, n in pairs]  # type: ignore[arg-type]
         results: list[Array] = [np.empty((count, *node.shape), _storage(node)) for node in self.outputs]
         rng = rng or np.random.default_rng()
-        if count < _PARTS or count * self._cost < _WORTH_THREADS:
+        if not threads or count < _PARTS or count * self._cost < _WORTH_THREADS:
             self.program(count, *args, *results, rng=rng)
         else:  # The parts are the same on any number of cores, and so are their random numbers.
             parts = zip(*(np.array_split(x, _PARTS) for x in (*args, *results)), strict=True)

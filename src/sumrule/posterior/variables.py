@@ -1,5 +1,6 @@
 """What a result knows of a variable besides its draws."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,7 +46,9 @@ class Variable:
         return element(self.name, [names[i] if names else i for i, names in index], self.origin)
 
     def element_names(self) -> list[str]:
-        return [self.element_name(position) for position in range(self.size)]
+        axes = zip(self.shape, self.levels, strict=True)
+        parts = [names or [str(i + self.origin) for i in range(length)] for length, names in axes]
+        return [element(self.name, index, self.origin) for index in itertools.product(*parts)]
 
 
 def _limits(site: Unknown | Tracked) -> tuple[Any, Any]:

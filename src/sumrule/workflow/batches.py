@@ -96,7 +96,7 @@ class Blocks:
         if self.count == 1:
             return native.evaluate_rows(nodes, inputs, rng)
         function = self._compiled(tuple(nodes))
-        return function.rows(self.draws, [inputs[x] for x in function.inputs], rng)
+        return function.rows(self.draws, [inputs[x] for x in function.inputs], rng, threads=False)
 
     def whole(self, cut: Node) -> Array:
         if self.count == 1:
@@ -115,6 +115,10 @@ def _read(nodes: Iterable[Node]) -> list[Node]:
     return sorted(reads(nodes), key=lambda node: node.serial)
 
 
+def _is_made(node: Node) -> bool:
+    return bool(node.free) and graph.is_static(node.shape)
+
+
 def at_each_draw(
     nodes: Sequence[Node],
     rows: Mapping[Node, Array],
@@ -125,7 +129,7 @@ def at_each_draw(
 ) -> list[Result]:
     """``reduce`` of the nodes' values at each batch of draws. A variable that is not in ``rows`` is a stream."""
     inputs = _read(nodes) or [graph.variable("stream")]
-    sizes = [node.size for node in graph.walk(nodes, lambda node: bool(node.free)) if graph.is_static(node.shape)]
+    sizes = [node.size for node in graph.walk(nodes, lambda node: bool(node.free)) if _is_made(node)]
     length = max(1, VALUES_AT_ONCE // max([1, *sizes]))
     function = native.compile_function(inputs, nodes) if length < count else None
 
@@ -133,7 +137,7 @@ def at_each_draw(
         size = min(length, count - start)
         values = [rows[x][start : start + size] if x in rows else np.zeros(size) for x in inputs]
         if function:
-            return reduce(function.rows(size, values, rng(start)))
+            return reduce(function.rows(size, values, rng(start), threads=False))
         return reduce(native.evaluate_rows(nodes, dict(zip(inputs, values, strict=True)), rng(start)))
 
     starts = range(0, count, length)

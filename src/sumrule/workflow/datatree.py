@@ -13,8 +13,8 @@ from sumrule.frontend.python.data import as_numbers
 from sumrule.models import Labels, Model
 from sumrule.posterior.points import PointSource
 from sumrule.posterior.source import Source
-from sumrule.workflow.blocks import map_blocks
 from sumrule.workflow.likelihood import Likelihood, is_fit, likelihood_of, units_in
+from sumrule.workflow.pointwise import map_blocks
 from sumrule.workflow.roles import sort_terms
 from sumrule.workflow.simulated import SimulatedSource, context
 from sumrule.workflow.stored import Absent

@@ -187,16 +187,27 @@ class Predictive:
             draws = _columns(values, places)
             count, batches = len(draws), min(_BATCHES, len(draws))
             means = draws[: count - count % batches].reshape(batches, count // batches, -1).mean(axis=1)
-            ordered = np.array(draws.T, float, order="C")
-            ordered.sort()
-            spots = np.array([0.05, 0.5, 0.95]) * (count - 1)
-            below, above = ordered[:, np.floor(spots).astype(int)], ordered[:, np.ceil(spots).astype(int)]
-            quantiles = np.where(below == above, below, below + spots % 1 * (above - below)).T
+            quantiles = _quantiles(np.array(draws.T, float, order="C"), np.array([0.05, 0.5, 0.95]) * (count - 1))
             return np.vstack([quantiles, means.std(axis=0) / math.sqrt(max(batches - 1, 1))])
 
         drawn = dict(zip(("q5", "median", "q95", "mcse_mean"), self._each(of_block), strict=True))
         table = {"mean": self.mean(), "sd": self.sd(), **drawn}
         return table | dict.fromkeys(("mcse_sd", "r_hat", "ess_bulk", "ess_tail"), np.full(len(self.elements), np.nan))
+
+
+def _quantiles(rows: Array, ranks: Array) -> list[Array]:
+    """Of each row, which is reordered, at rising ranks that need not be whole. NumPy is quick only at one a time."""
+    if not len(ranks):
+        return []
+    middle = len(ranks) // 2
+    place, share = int(ranks[middle]), ranks[middle] % 1
+    rows.partition(place)
+    below = rows[:, place].copy()
+    above = np.fmin.reduce(rows[:, place + 1 :], axis=1) if share else below
+    found = np.where(below == above, below, below + share * (above - below))
+    higher = _quantiles(rows[:, place:], ranks[middle + 1 :] - place)
+    lower = _quantiles(rows if (ranks[:middle] > place).any() else rows[:, : place + 1], ranks[:middle])
+    return [*lower, found, *higher]
 
 
 def _columns(values: Array, places: Array) -> Array:

@@ -1,17 +1,20 @@
 """The statistics that a predictive check compares by default, as graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
+from sumrule.compiler.kernel import Builder
+from sumrule.compiler.lowering import Stored
 from sumrule.distributions import Categorical
 from sumrule.errors import element
 from sumrule.workflow.plans import Outcome
 
 _MOST_PARTS = 20  # States, or elements of an event, that each get a statistic of their own.
+_RUNNERS = 32
 
 
 def recorded(outcome: Outcome, values: Node) -> Node:
@@ -45,8 +48,9 @@ def defaults(outcome: Outcome, values: Node, origin: int) -> Iterator[tuple[str,
     yield ("sum", graph.total(x)) if is_discrete else ("mean", _mean(x))
     if x.size > 1 and not (is_discrete and most - least <= 1):
         yield "sd", _sd(x)
-        yield ("zeros", _count(ops.equal(x, 0))) if is_discrete and least <= 0 else ("min", graph.smallest(x))
-        yield "max", graph.largest(x)
+        lows, highs = _candidates(x)
+        yield ("zeros", _count(ops.equal(x, 0))) if is_discrete and least <= 0 else ("min", graph.smallest(lows))
+        yield "max", graph.largest(highs)
     if x.size > 2 and not is_discrete:
         scaled = (x - _mean(x)) * ops.where(_sd(x) > 0, 1 / _sd(x), 0.0)
         yield "skewness", _mean(scaled * scaled * scaled)
@@ -54,6 +58,28 @@ def defaults(outcome: Outcome, values: Node, origin: int) -> Iterator[tuple[str,
         _, groups, sizes = np.unique(codes[outcome.present], return_inverse=True, return_counts=True)
         if 1 < len(sizes) < x.size:
             yield f"spread by {name}", _sd(graph.scatter(np.zeros(len(sizes)), [groups], x, add=True) / sizes)
+
+
+def _candidates(x: Node) -> Sequence[Node]:
+    """Short arrays with the same minimum and the same maximum. One running extreme would leave the lanes idle."""
+    if x.size <= _RUNNERS or not x.free:
+        return x, x
+    return graph.call(_RUNNING_EXTREMES, [x], [((_RUNNERS,), ops.FLOAT)] * 2, ranks=[1])
+
+
+def _run_extremes(builder: Builder, operands: Sequence[Stored], results: Sequence[Stored]) -> None:
+    (x,), (length,) = operands, operands[0].shape
+    for result in results:
+        result.fill(Stored(x.buffer, result.shape, x.type))
+    with builder.loop((length - 1) // _RUNNERS) as turn, builder.loop(_RUNNERS, lanes=True) as k:
+        value = x.at(length - (turn + 1) * _RUNNERS + k)  # From the end, so that only the first few are seen twice.
+        for result, combine in zip(results, (ops.minimum, ops.maximum), strict=True):
+            result.store([k], combine(result.at(k), value))
+
+
+_RUNNING_EXTREMES = graph.Procedure(
+    "extremes", _run_extremes, lambda x: tuple(f(x, -1, keepdims=True).repeat(_RUNNERS, -1) for f in (np.min, np.max))
+)
 
 
 def _mean(x: Any) -> Any:

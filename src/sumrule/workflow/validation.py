@@ -20,10 +20,10 @@ from sumrule.posterior.computed import ComputedSource
 from sumrule.posterior.estimate import Estimate, rounded
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.source import Source
-from sumrule.workflow.blocks import map_blocks
 from sumrule.workflow.executors import or_raise, run_each
 from sumrule.workflow.likelihood import Likelihood, Sites, fitted, likelihood_of
 from sumrule.workflow.own_unknowns import OwnUnknowns, with_discrete_summed
+from sumrule.workflow.pointwise import map_blocks
 
 REFITS = 10
 _PROPOSALS = (31, 255)

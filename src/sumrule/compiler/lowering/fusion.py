@@ -13,7 +13,7 @@ from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.lowering import rows
 from sumrule.compiler.lowering.products import is_large
 from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis, progression
-from sumrule.compiler.ops import FLOAT
+from sumrule.compiler.ops import FLOAT, INT, add
 
 MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
 _FUSIBLE = (Kind.ELEMENTWISE, Kind.REQUIRE, Kind.REDUCE, Kind.MATMUL)
@@ -30,6 +30,20 @@ def is_called(node: Node) -> bool:
     return node.kind is Kind.MATMUL and node.type is FLOAT and is_large(*(arg.shape for arg in node.args))
 
 
+def _is_run(node: Node) -> bool:
+    """Consecutive indices from any start. Unless they are stored, lanes are seen to read neighbours."""
+    if node.kind is not Kind.ELEMENTWISE or node.attr is not add or node.type is not INT or node.ndim != 1:
+        return False
+    start, steps = sorted(node.args, key=lambda arg: arg.ndim)
+    return not start.ndim and not steps.free and progression(steps.value) == [1]
+
+
+def is_data(node: Node) -> bool:
+    """Data, or a run of their rows: either can be laid out as a loop would like."""
+    is_pick = node.kind is Kind.GATHER and len(node.args) == 2
+    return not node.free or (is_pick and not node.args[0].free and _is_run(node.args[1]))
+
+
 def sums_in_lanes(node: Node) -> bool:
     """Do the terms of this sum or product share a vector, rather than its results?"""
     results = math.prod(map(guess, node.shape))
@@ -38,7 +52,7 @@ def sums_in_lanes(node: Node) -> bool:
         terms = guess(a.shape[-1])
         # Many columns overflow the registers, which costs less than a second pass only if they overflow the cache too.
         longest = LONGEST_UNROLLED_PRODUCT if results * terms > _CACHED else LONGEST_UNROLLED_PRODUCT // 2
-        data_rows = not (a if b.shape[-1] == 1 else b).free and terms <= min(results, longest)
+        data_rows = is_data(a if b.shape[-1] == 1 else b) and terms <= min(results, longest)
         few_columns = guess(b.shape[-1]) == 1 or (results <= terms and (not b.free or results <= TINY))
         return terms > TINY and few_columns and not data_rows and (node.ndim == 2 or results < terms)
     reduction, axes = node.attr
@@ -83,9 +97,8 @@ def plan(order: Sequence[Node], outputs: Sequence[Node]) -> Plan:
         arithmetic = node.kind in _FUSIBLE or joins
         if reader is _REPEATED and _is_scattered(node):
             stored.add(node)
-        if node.kind is not Kind.CALL and (
-            depth[node] > _DEEPEST or (arithmetic and reader is _REPEATED) or own_loop or is_tiny(node.shape)
-        ):
+        is_repeated = arithmetic and reader is _REPEATED and not _is_run(node)
+        if node.kind is not Kind.CALL and (depth[node] > _DEEPEST or is_repeated or own_loop or is_tiny(node.shape)):
             stored.add(node)
         if node in stored or not (arithmetic or node.kind in MOVES):
             reader, depth[node] = _whole(node, node) if node.kind in _FUSIBLE + MOVES else node, 0

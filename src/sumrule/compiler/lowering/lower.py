@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from sumrule.compiler import graph
-from sumrule.compiler.foreign import numpy_variate
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
-from sumrule.compiler.kernel import Builder, Context, Value
-from sumrule.compiler.kernel.records import fields
-from sumrule.compiler.lowering import fusion, products, rows
+from sumrule.compiler.kernel import Builder, Value
+from sumrule.compiler.lowering import fusion, products, rows, variates
 from sumrule.compiler.lowering.views import (
     TINY,
     Computed,
@@ -106,12 +104,8 @@ class _Lowering:
         return self.computed(node, element)
 
     def random(self, node: Node, stream: View, *parameters: View) -> View:
-        builder, result = self.builder, self.allocate(node, once=True)
-        generator = builder.load(builder.context(), *fields(Context)["generator"])
-        for index in indices(builder, result.shape):
-            result.store(
-                index, numpy_variate(builder, node.attr[0], generator, [p.broadcast_at(index) for p in parameters])
-            )
+        result = self.allocate(node, once=True)
+        variates.fill(result, node.attr[0], parameters)
         return result.frozen()
 
     def broadcast(self, node: Node, x: View) -> View:
@@ -208,7 +202,7 @@ class _Lowering:
             *batch, row, column = index
             return a.broadcast_at((*batch, row, *inner)) * b.broadcast_at((*batch, *inner, column))
 
-        of_data = not all(arg.free for arg in node.args)
+        of_data = any(map(fusion.is_data, node.args))
         return self.folded(node, SUM, a.shape[-1:], term, fusion.LONGEST_UNROLLED_PRODUCT if of_data else TINY)
 
     def folded(

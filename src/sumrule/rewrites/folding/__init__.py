@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sumrule.compiler import graph, ops
+from sumrule.compiler.graph.axes import rows_of
 from sumrule.distributions import Beta, Gamma
-from sumrule.rewrites.folding.rows import RowMap, rows_of
+from sumrule.rewrites.folding.rows import RowMap
 from sumrule.rewrites.folding.statistics import MERGES, Sample, sizes_apart
 from sumrule.rewrites.problem import Problem
 from sumrule.rewrites.terms import Term

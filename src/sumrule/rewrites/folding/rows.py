@@ -8,45 +8,11 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Kind, Node
+from sumrule.compiler.graph.axes import Rows, operand_rows
 from sumrule.compiler.graph.transform import rebuilt
 from sumrule.compiler.rules import Rule
 
-Rows = tuple[Node, int | None]  # A node, and its axis of rows unless all rows share it.
-
 _MOST_KEPT = 0.5  # Of the rows. Any more would not pay for their weights.
-
-
-def rows_of(node: Node, from_last: int) -> Rows:
-    """An operand that is broadcast against rows, which are this many axes before its last."""
-    axis = node.ndim - 1 - from_last
-    return node, axis if axis >= 0 and node.shape[axis] != 1 else None
-
-
-def _operands(node: Node, axis: int) -> list[Rows] | None:
-    """None if a row of the node reads other rows, or has an unknown of its own."""
-    after, args = node.ndim - 1 - axis, node.args
-    match node.kind:
-        case Kind.ELEMENTWISE | Kind.REQUIRE | Kind.BROADCAST:
-            return [rows_of(arg, after) for arg in args]
-        case Kind.MACRO:
-            return [rows_of(arg, after + rank) for arg, rank in zip(args, node.attr.ranks, strict=True)]
-        case Kind.TRANSPOSE:
-            return [(args[0], node.attr[axis])]
-        case Kind.RESHAPE:
-            old, place = args[0].shape, (math.prod(node.shape[:axis]), node.shape[axis])
-            return [(args[0], k) for k in range(len(old)) if (math.prod(old[:k]), old[k]) == place] or None
-        case Kind.REDUCE:
-            return [(args[0], [k for k in range(args[0].ndim) if k not in node.attr[1]][axis])]
-        case Kind.CONCATENATE if axis != node.attr:
-            return [(arg, axis) for arg in args]
-        case Kind.MATMUL:
-            return [(arg, None) if after == k else rows_of(arg, after) for k, arg in enumerate(args)]
-        case Kind.GATHER:
-            trailing = args[0].ndim - len(args[1:])
-            if after < trailing:
-                return [rows_of(args[0], after), *((index, None) for index in args[1:])]
-            return [(args[0], None), *(rows_of(index, after - trailing) for index in args[1:])]
-    return None
 
 
 class Groups(NamedTuple):
@@ -74,7 +40,7 @@ class RowMap:
             if not node.free:
                 self._columns[rows] = np.moveaxis(node.value, axis, 0)
                 continue
-            operands = _operands(node, axis) if all(graph.is_static(x.shape) for x in (node, *node.args)) else None
+            operands = operand_rows(node, axis)
             self.holds = operands is not None
             self._operands[rows] = operands or []
             pending += operands or []
