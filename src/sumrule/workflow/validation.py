@@ -27,6 +27,7 @@ from sumrule.workflow.pointwise import map_blocks
 
 REFITS = 10
 _PROPOSALS = (31, 255)
+_FINITE_VARIANCE = 0.5  # Pareto k. Above it, an average over few proposals can be far too high.
 _MOST_NAMED = 4
 
 
@@ -138,6 +139,7 @@ def _integrate(
         is_needed = (held.pareto_k[own.units] > limit).any() or {site.name for site in discrete} & set(own.names) - done
         if is_needed and (found := own.integrated(source, proposals)):
             held.elpd[own.units], held.pareto_k[own.units], done = found.elpd, found.pareto_k, done | set(own.names)
+            limit = min(limit, _FINITE_VARIANCE)
     if done:
         notes.append(f"Integrated out of the importance ratios: {', '.join(sorted(done))}.")
     if fixed := [site.name for site in discrete if site.name not in done and 2 * site.value.size >= likelihood.count]:
