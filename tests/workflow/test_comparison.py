@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -68,6 +69,26 @@ def test_stacking_reaches_the_optimum(seed):
     assert slopes[weights > 0] == approx(1, abs=1e-6) and (slopes < 1 + 1e-6).all()  # Which only the optimum has.
     search = optimize.minimize(lambda x: -np.log(np.exp(pointwise) @ special.softmax(x)).sum(), np.zeros(2 + seed))
     assert weights == approx(special.softmax(search.x), abs=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_a_comparison_matches_arviz_on_the_same_draws():
+    arviz_stats = pytest.importorskip("arviz_stats.loo.compare")
+    y = np.random.default_rng(0).normal(0, np.tile([1, 1, 1, 4], 10))
+
+    @sr.model
+    def centred(y, scale):
+        sr.sample("y", sr.Normal(sr.sample("m", sr.Normal(0, 3)), scale), observed=y)
+
+    fits = {f"sd {scale}": sr.infer(centred(y, scale), draws=250, seed=1) for scale in (1.5, 4, 30)}
+    ours = sr.compare(fits)
+    unrounded = {"round_to": "none"} if "round_to" in inspect.signature(arviz_stats.compare).parameters else {}
+    theirs = arviz_stats.compare({name: fit.to_datatree() for name, fit in fits.items()}, **unrounded)
+    assert sum(weight > 0.03 for weight in ours.weight.values()) > 1
+    for name in fits:
+        assert ours.weight[name] == approx(theirs["weight"][name], abs=2e-3)
+        assert ours.elpd[name].value == approx(theirs["elpd"][name], abs=0.02)
+        assert ours.difference[name].error == approx(theirs["dse"][name], abs=0.02)
 
 
 def test_stacking_at_the_extremes():
