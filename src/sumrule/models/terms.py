@@ -13,6 +13,9 @@ from sumrule.compiler.graph.payloads import SUM
 from sumrule.distributions import Distribution
 from sumrule.errors import Span
 
+# What truncating the statement before it adds to the density: operands are that amount, and the lower and upper limit.
+TRUNCATION = graph.Macro("truncation", lambda operands: operands[0], (0, 0, 0))
+
 
 class Statement(NamedTuple):
     """``value ~ distribution``. The two broadcast to the term's shape, followed by the event's."""
@@ -110,6 +113,8 @@ def summands(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
     shape: Any = first.shape
     weights = np.broadcast_to(weight, node.shape)  # type: ignore[arg-type]
     match node.kind:
+        case Kind.MACRO if node.attr is TRUNCATION:
+            return [_spread(weight, node, first)]
         case Kind.BROADCAST:
             return [_spread(weight, node, first)]
         case Kind.RESHAPE:

@@ -1,6 +1,5 @@
 """A model's likelihood, cut into the units that cross-validation holds out."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import Distribution
-from sumrule.errors import DataError, InferenceError, ModelError, SumruleError, did_you_mean
+from sumrule.errors import DataError, InferenceError, ModelError, did_you_mean
 from sumrule.frontend.python.binding import PythonModel
 from sumrule.frontend.python.grouping import factor
 from sumrule.models import Factor, Labels, Model, Tracked
@@ -20,9 +19,8 @@ from sumrule.posterior.points import PointSource
 from sumrule.posterior.source import Source
 from sumrule.rewrites import Term
 from sumrule.workflow.elements import numbered
+from sumrule.workflow.mixtures import TOLERANCE, at_random_points
 from sumrule.workflow.roles import Observation, sort_terms
-
-_TRIES, _TOLERANCE = 5, 1e-9
 
 Sites = str | Sequence[str] | None
 
@@ -146,17 +144,10 @@ def likelihood_of(model: Model, purpose: str, sites: Sites = None, by: str | Non
 
 
 def _agree(likelihood: Likelihood, node: Node) -> bool:
-    """Two formulas that are equal at a random point are the same."""
     if not likelihood.parts or likelihood.count != node.size:
         return False
-    model, rng = likelihood.model, np.random.default_rng(0)
-    nodes = model.of_q([likelihood.by_unit(), graph.reshape(node, [-1])])
-    for _ in range(_TRIES if all(x.free <= {model.q} for x in nodes) else 0):
-        with contextlib.suppress(SumruleError), np.errstate(all="ignore"):
-            terms, declared = graph.evaluate(nodes, {model.q: rng.uniform(-1, 1, model.dim)})
-            if np.isfinite(terms).all():
-                return np.allclose(terms, declared, _TOLERANCE, _TOLERANCE)
-    return False
+    points = at_random_points(likelihood.model, [likelihood.by_unit(), graph.reshape(node, [-1])])
+    return next((np.allclose(terms, declared, TOLERANCE, TOLERANCE) for terms, declared in points), False)
 
 
 def _declared(model: Model, name: str, outcomes: list[str]) -> Part:

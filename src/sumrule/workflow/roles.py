@@ -1,21 +1,25 @@
 """Which of a model's terms are the prior, and which the likelihood.
 
 A statement whose variate is data is an observation, and one whose variate is unknown is prior. Any other term is prior
-if it reads no data. If it does, it may be either, and is in the way.
+if it reads no data. If it does, it may be either, and is in the way, unless it is Stan's truncation of a statement, or
+a mixture of statements.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Kind, Node
-from sumrule.distributions import Distribution
-from sumrule.errors import ModelError, Span
+from sumrule.distributions import Distribution, Truncated
+from sumrule.errors import ModelError, Span, SumruleError
 from sumrule.models import Factor, Labels, Model, Observed, Unknown
+from sumrule.models.terms import TRUNCATION
 from sumrule.rewrites.terms import Term, split
+from sumrule.workflow.mixtures import as_mixture
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,28 +64,69 @@ def sort_terms(model: Model) -> Roles:
         elif isinstance(site, Unknown):
             roles.priors.extend(split(Term.of(node, site.name, site.span)))
         elif isinstance(site, Factor):
-            _sort_factor(site, roles, is_stan=model.origin == 1)
+            terms = [term for term in split(Term.of(site.log_density, site.name, site.span)) if term.density.free]
+            if not _joins_its_statement(site, terms, roles):
+                _sort_factor(model, site, terms, roles)
     return roles
 
 
-def _sort_factor(site: Factor, roles: Roles, is_stan: bool) -> None:
-    for term in split(Term.of(site.log_density, site.name, site.span)):
-        if not term.density.free:
-            continue
+def _joins_its_statement(site: Factor, terms: Sequence[Term], roles: Roles) -> bool:
+    """Stan's ``T[,]`` is a factor of its own, just after that of the statement which it truncates."""
+    nodes = graph.walk([site.log_density], lambda node: node.abstract)
+    limits = next((x for x in nodes if x.kind is Kind.MACRO and x.attr is TRUNCATION), None)
+    if limits is None or any(term.span == site.span for term in roles.obstacles):
+        return False
+    own = [seen for seen in roles.observations if seen.span == site.span]
+    is_prior = any(term.span == site.span and term.statement for term in roles.priors)
+    if is_prior and not own:
+        roles.priors.extend(terms)
+        return True
+    if is_prior or not own or isinstance((seen := own[-1]).distribution, Truncated):
+        return False
+    inner = seen.value.ndim - limits.ndim  # The limits differ only between turns of loops, whose axes come first.
+    with contextlib.suppress(SumruleError):
+        if seen.value.shape[: limits.ndim] == limits.shape:
+            family = Truncated(seen.distribution, *(graph.expand_dims(x, -1, inner) for x in limits.args[1:]))
+            density = Term(family.log_density(seen.value), seen.weights, seen.name).weighted
+            whole = replace(seen, distribution=family, log_density=density)
+            roles.observations[roles.observations.index(seen)] = whole
+            return True
+    return False
+
+
+def _sort_factor(model: Model, site: Factor, terms: Sequence[Term], roles: Roles) -> None:
+    is_stan, unclear = model.origin == 1, list[Term]()
+    for term in terms:
         if (statement := term.statement) is None:
-            shares_place = any(other.span == term.span for other in roles.observations)  # As a truncation does.
+            shares_place = any(other.span == term.span for other in roles.observations)
             is_prior = _only_checks(term.density) or not (shares_place or _reads_rows(site.log_density, is_stan))
         elif statement.value.free:
             is_repeated = statement.value.ndim - len(statement.distribution.event_shape) < term.density.ndim
             is_prior = not list(data_in(statement.value)) and not (is_repeated and _reads_rows(term.density, False))
         else:
-            value, family = statement
-            names = {leaf.attr for leaf in data_in(value)}
-            name = names.pop() if is_stan and len(names) == 1 else term.name
-            value = graph.broadcast_to(value, term.density.shape + value.shape[value.ndim - len(family.event_shape) :])
-            roles.observations.append(Observation(name, value, family, term.weighted, term.weights, term.span))
+            roles.observations.append(_observation(term, is_stan))
             continue
-        (roles.priors if is_prior else roles.obstacles).append(term)
+        (roles.priors if is_prior else unclear).append(term)
+    mixed = _densities_of_data(unclear) if is_stan else []
+    if mixed and (mixture := as_mixture(model, unclear, mixed)):
+        roles.observations.append(_observation(mixture, is_stan))
+    else:
+        roles.obstacles.extend(unclear)
+
+
+def _observation(term: Term, is_stan: bool) -> Observation:
+    assert term.statement
+    value, family = term.statement
+    names = {leaf.attr for leaf in data_in(value)}
+    name = names.pop() if is_stan and len(names) == 1 else term.name
+    value = graph.broadcast_to(value, term.density.shape + value.shape[value.ndim - len(family.event_shape) :])
+    return Observation(name, value, family, term.weighted, term.weights, term.span)
+
+
+def _densities_of_data(terms: Sequence[Term]) -> list[Node]:
+    nodes = graph.walk([term.density for term in terms], lambda node: node.abstract)
+    statements = [x for x in nodes if x.kind is Kind.MACRO and isinstance(x.attr.meaning, Distribution)]
+    return [x for x in statements if not x.args[0].free and any(True for _ in data_in(x.args[0]))]
 
 
 def data_in(value: Node) -> Iterator[Node]:

@@ -8,6 +8,7 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Dim, Node
 from sumrule.frontend.stan import library, tree, types
 from sumrule.frontend.stan.library.registry import first_leaf
+from sumrule.models.terms import TRUNCATION
 
 if TYPE_CHECKING:
     from sumrule.frontend.stan.lowering.interpreter import Interpreter
@@ -24,12 +25,13 @@ def truncation_term(interpreter: "Interpreter", truncation: tree.Truncation, arg
     else:
         logs = [interpreter.apply(tail, [edge, *parameters]) for tail, edge in zip(tails, edges, strict=True)]
         mass = _between(logs) * (1 if containers else variate.size)
-    outside = graph.constant(False)
+    outside, lower, upper = graph.constant(False), graph.constant(-math.inf), graph.constant(math.inf)
     if truncation.lower:
-        outside |= graph.any_of(variate < interpreter.evaluate(truncation.lower))
+        outside |= graph.any_of(variate < (lower := interpreter.evaluate(truncation.lower)))
     if truncation.upper:
-        outside |= graph.any_of(variate > interpreter.evaluate(truncation.upper))
-    return ops.where(outside, -math.inf, -mass)
+        outside |= graph.any_of(variate > (upper := interpreter.evaluate(truncation.upper)))
+    term = graph.as_node(ops.where(outside, -math.inf, -mass))
+    return graph.macro(TRUNCATION, [term, lower, upper], ()) if isinstance(tails[0], tree.Call) else term
 
 
 def _mass_of_each(tails: Sequence[Any], edges: Sequence[Node], parameters: Sequence[Node], count: Dim) -> Node:
