@@ -49,7 +49,7 @@ def as_mixture(model: Model, parts: Sequence[Term], densities: Sequence[Node]) -
             if (found := _candidate(total, densities, rows_first)) is not None:
                 points = at_random_points(model, [graph.as_node(Term(total - found, first.weight, "").weighted)])
                 gaps = [values[0] for values in itertools.islice(points, 2)]
-                if len(gaps) == 2 and np.allclose(*gaps, TOLERANCE, TOLERANCE):
+                if len(gaps) == 2 and np.allclose(gaps[0], gaps[1], TOLERANCE, TOLERANCE):
                     return replace(first, density=found)
     return None
 
