@@ -28,7 +28,8 @@ def operand_rows(node: Node, axis: int) -> list[Rows] | None:
             return [(args[0], node.attr[axis])]
         case Kind.RESHAPE:
             old, place = args[0].shape, (math.prod(node.shape[:axis]), node.shape[axis])
-            return next(([(args[0], k)] for k in range(len(old)) if (math.prod(old[:k]), old[k]) == place), None)
+            same: list[Rows] = [(args[0], k) for k in range(len(old)) if (math.prod(old[:k]), old[k]) == place]
+            return same[:1] or None
         case Kind.REDUCE:
             return [(args[0], [k for k in range(args[0].ndim) if k not in node.attr[1]][axis])]
         case Kind.CONCATENATE if axis != node.attr:
