@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 
-.PHONY: demo test lint docs install lock
+.PHONY: demo test lint docs bench install lock
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -21,6 +22,10 @@ docs: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --group docs
 	$(BIN)/mkdocs build --strict
 
+# The peers need Python 3.12 or newer, so they have an environment of their own. Try BENCH_FLAGS="--only loo".
+bench: $(PEERS)/installed
+	$(PEERS)/bin/python benchmarks/features.py --json $(PEERS)/features.json $(BENCH_FLAGS)
+
 install: $(INSTALLED)
 
 # Keeps the present pins; `make lock LOCK_FLAGS=--upgrade` moves them to the newest releases.
@@ -30,6 +35,11 @@ lock: $(BIN)/uv
 
 $(INSTALLED): requirements.lock pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.lock --editable .
+	touch $@
+
+$(PEERS)/installed: benchmarks/requirements.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python ">=3.12,<3.14" $(PEERS)
+	$(BIN)/uv pip install --quiet --python $(PEERS)/bin/python --requirement benchmarks/requirements.txt --editable .
 	touch $@
 
 $(BIN)/uv: | $(BIN)/python
