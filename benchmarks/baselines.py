@@ -87,8 +87,8 @@ def _walk(points, values, factor, log_density, steps):
 
 
 def metropolis(data):
-    """Three steps a dimension between draws, which makes them about independent, after a quarter as much warm-up."""
-    (mode, factor), thin = _mode(data), 3 * data["K"]
+    """As in sumrule, four steps a dimension between draws. Started at the mode, it needs less warm-up."""
+    (mode, factor), thin = _mode(data), 4 * data["K"]
     points, log_density = np.tile(mode, (4, 1)), lambda betas: _log_density(data, betas)
     return list(_walk(points, log_density(points), factor, log_density, 1250 * thin))[250 * thin :: thin]
 

@@ -13,7 +13,7 @@ def wells(dist, arsenic, educ, switched):
 
 def radon(county_idx, floor_measure, log_radon):
     def varying(name):
-        raw = pm.Normal(f"{name}_raw", shape=county_idx.max())
+        raw = pm.Normal(f"{name}_raw", shape=int(county_idx.max()))
         return (pm.Normal(f"mu_{name}", 0, 10) + pm.HalfNormal(f"sigma_{name}") * raw)[county_idx - 1]
 
     mean = varying("alpha") + floor_measure * varying("beta")
