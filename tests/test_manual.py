@@ -4,7 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from sumrule.cli.main import app
 

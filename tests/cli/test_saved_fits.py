@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from pytest import approx
-from typer.testing import CliRunner
 
 import sumrule as sr
 from sumrule.cli.main import app

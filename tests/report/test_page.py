@@ -9,9 +9,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from scipy import stats
-from typer.testing import CliRunner
 from worked_models import coin, group_means, screening
 
 import sumrule as sr

@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import typer
-
 from sumrule.cli.loading import USER_MODULE
 from sumrule.errors import ModelError, Span, SumruleError
 
@@ -25,7 +23,7 @@ def reported() -> Iterator[None]:
             yield
         except (Exception, SystemExit) as error:
             print(f"Error: {_explained(error)}")
-            raise typer.Exit(BAD_INPUT) from None
+            raise SystemExit(BAD_INPUT) from None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

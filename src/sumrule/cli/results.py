@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import typer
-
 from sumrule.cli.reporting import DIAGNOSTICS_FAILED
 from sumrule.errors import DataError, InferenceError, SumruleWarning
 from sumrule.posterior import Posterior
@@ -25,7 +23,7 @@ class Result(NamedTuple):
     def finish(self) -> None:
         print(self.text)
         if not self.ok:
-            raise typer.Exit(DIAGNOSTICS_FAILED)
+            raise SystemExit(DIAGNOSTICS_FAILED)
 
 
 def require_folders(*paths: Path | None) -> None:
