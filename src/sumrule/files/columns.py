@@ -12,8 +12,8 @@ from sumrule.files.database import literal
 from sumrule.files.layout import Grid
 from sumrule.files.values import EXACT_WHOLE_LIMIT, GAP_LABELS, Array, labels, narrow
 
-# Among numbers these are gaps too. Stata and SAS write '.', and pandas '<NA>'.
-_GAPS = ", ".join(map(literal, sorted({gap.lower() for gap in GAP_LABELS} | {".", "<na>"})))
+# Gaps among numbers: Stata and SAS write '.', pandas '<NA>', Weka '?', SQL dumps '\N' and Julia 'missing'.
+_GAPS = ", ".join(map(literal, sorted({gap.lower() for gap in GAP_LABELS} | {".", "<na>", "?", r"\n", "missing"})))
 _SPACES = r"\x{20}\x{a0}\x{202f}\x{2009}'\x{2019}"  # Between thousands, whatever the decimal mark.
 _OTHER_MARK = {".": ",", ",": "."}
 _PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
@@ -42,7 +42,7 @@ _IS_NUMERIC = f"({_IS_NUMBER['.']} OR {_IS_NUMBER[',']})"
 
 def _cells(position: int) -> str:
     """SQL for a column's rows as (row, written, cell), where ``cell`` is tidied, and NULL for a gap."""
-    tidy = f"lower(replace(trim(c{position}, ' \t\xa0'), '\N{MINUS SIGN}', '-'))"
+    tidy = f"lower(translate(trim(c{position}, ' \t\xa0'), '\N{MINUS SIGN}\N{EN DASH}', '--'))"
     return f"""(SELECT row, written, if(list_contains([{_GAPS}], tidy), NULL, tidy) AS cell
                 FROM (SELECT rowid AS row, c{position} AS written, {tidy} AS tidy FROM grid))"""
 

@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 from sumrule.errors import DataError
 from sumrule.files.columns import read_columns
 from sumrule.files.database import Database, connect, literal
 from sumrule.files.layout import SAMPLE_LINES, Grid, count_matches, find_columns
-from sumrule.files.request import Request
+from sumrule.files.request import EncodingError, Request
 from sumrule.files.values import Value
 
 _END = "\x03"  # A last line, which is lost if a quote is left open.
@@ -26,7 +27,20 @@ _QUOTED_OR_SPACES = re.compile(r'("[^"]*")|^ +| +$|( ) +', re.MULTILINE)
 
 def read_delimited(request: Request) -> dict[str, Value]:
     """The wanted columns of a CSV, TSV or space-separated file."""
-    return read_table(request, request.text())
+    try:
+        return read_table(request, request.text())
+    except EncodingError:
+        # The encoding does not matter if only titles, notes and other columns have letters that depend on it.
+        if request.wanted and all(name.isascii() for name in request.wanted):
+            with suppress(DataError):
+                columns = read_table(request, request.text("replace"))
+                if all(str(label).isascii() for column in columns.values() for label in _labels_in(column)):
+                    return columns
+        raise
+
+
+def _labels_in(column: Value) -> set[object]:
+    return set(column) if isinstance(column, np.ndarray) and column.dtype == object else set()
 
 
 def read_table(request: Request, text: str) -> dict[str, Value]:
@@ -48,8 +62,11 @@ def _sniff(database: Database, scratch: Path, request: Request, text: str) -> st
 
     # The sniffer trusts its first line, so it starts from the likeliest header, below any title.
     start = max((number for number, line in enumerate(lines) if _DELIMITER.search(line)), key=merit, default=None)
+    between_spaces = max(count_matches(request, line.replace('"', "").split()) for line in lines)
+    if between_spaces > 1 and (start is None or not merit(start)[0]):
+        return " "
     if start is None:
-        return " " if request.path.suffix.lower() == ".txt" else ","
+        return " " if request.suffix in (".txt", ".dat") else ","
     scratch.write_bytes("\n".join(lines[start:]).encode())
     query = f"SELECT Delimiter FROM sniff_csv({literal(str(scratch))}, {_DIALECT}, header = true, ignore_errors = true)"
     with suppress(duckdb.InvalidInputException):

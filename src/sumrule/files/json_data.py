@@ -17,13 +17,14 @@ def read_json(request: Request) -> dict[str, Value]:
     """The wanted variables of a JSON file."""
     text = request.text()
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
+        document = _parsed(text)
     except json.JSONDecodeError as error:
         span = request.span(text, error.lineno, error.colno)
         raise DataError(f"{request.path} is not valid JSON: {error.msg}.", span) from None
     except ValueError as error:
         raise DataError(f"Cannot read {request.path}: {error}.") from None
 
+    document = _unwrapped(document)
     if isinstance(document, list) and all(isinstance(record, dict) for record in document):
         keys = dict.fromkeys(chain.from_iterable(document))
         document = {key: [record.get(key) for record in document] for key in keys}
@@ -33,7 +34,42 @@ def read_json(request: Request) -> dict[str, Value]:
             hint='Write an object, as in {"y": [1, 2]}, or a list of records, as in [{"y": 1}, {"y": 2}].',
         )
     entries = list(document.values())
-    return {name: _value(name, entries[position]) for name, position in request.bind(list(document)).items()}
+    wanted = {name: entries[position] for name, position in request.bind(list(document)).items()}
+    return {name: _value(name, entry) for name, entry in _aligned(wanted).items()}
+
+
+def _parsed(text: str) -> Any:
+    """One document, or a list of those on each line."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data" or error.lineno != 2 or not text.startswith("{"):
+            raise
+    lines = ",\n".join(filter(str.strip, text.split("\n")))
+    return json.loads(f"[{lines}]", object_pairs_hook=_without_repeats)
+
+
+def _unwrapped(document: Any) -> Any:
+    """The records of a table that pandas wrote in one of its other layouts."""
+    match document:
+        case {"schema": {"fields": list()}, "data": list(records)}:
+            return records
+        case {"columns": list(names), "data": list(rows), **rest} if rest.keys() <= {"index"} and all(
+            isinstance(row, list) and len(row) == len(names) for row in rows
+        ):
+            return [_without_repeats(list(zip(map(str, names), row, strict=True))) for row in rows]
+        case dict() if document and all(key.isdecimal() for key in document):
+            return list(document.values())
+    return document
+
+
+def _aligned(entries: dict[str, Any]) -> dict[str, Any]:
+    """Columns that name the same rows, each with them in the order of the first."""
+    orders: dict[frozenset[str], dict[str, Any]] = {}
+    return {
+        name: {key: entry[key] for key in orders.setdefault(frozenset(entry), entry)} if type(entry) is dict else entry
+        for name, entry in entries.items()
+    }
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

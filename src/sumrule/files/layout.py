@@ -10,14 +10,15 @@ from statistics import median_high
 from typing import Any
 
 from sumrule.errors import DataError, Span
-from sumrule.files.database import Database
+from sumrule.files.database import Database, literal
 from sumrule.files.request import Request, loose_spelling
 
 SAMPLE_LINES = 200  # The header is among these.
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _COMMENT_MARK = re.compile(r"^#\s")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_RULE = "[-=:+ ]*---[-=:+ ]*"  # A line drawn under the header.
 _DELIMITER_HINT = "If the cells are not separated by {!r}, set the option delimiter."
 
 
@@ -74,16 +75,27 @@ def find_columns(grid: Grid) -> dict[str, int]:
     while not names[-1] and len(names) > 1:
         names.pop()
     body = [cells for row, cells in sample.items() if row > header]
-    if grid.delimiter in " \t" and body and all(len(cells) == len(names) + 1 and cells[-1] for cells in body):
-        names.insert(0, "")  # R's write.table gives its row names no heading.
+    if _has_row_names(grid, body, len(names)):
+        names.insert(0, "")
     if request.wanted and not count_matches(request, names):
         raise request.lacks(request.wanted, names, hint)
 
     columns = request.bind(names)
-    grid.query(f"DELETE FROM grid WHERE rowid <= {header}")
+    # Files that are joined end to end repeat their header.
+    same = " AND ".join(f"trim(c{position}) = {literal(cell)}" for position, cell in enumerate(sample[header]))
+    grid.query(f"DELETE FROM grid WHERE rowid <= {header} OR ({same} AND {len(names) > 1})")
+    grid.query(f"DELETE FROM grid WHERE rowid = {header + 1} AND regexp_full_match({grid.joined()}, '{_RULE}')")
     _drop_other_rows(grid, len(names))
     _check_rows(grid, len(names), stated=max(len(names), len(sample[header])))
     return columns
+
+
+def _has_row_names(grid: Grid, body: list[list[str]], width: int) -> bool:
+    """R's write.table gives them no heading, and leaves no cell empty. Between commas, one cell too many is more often
+    a fault, so they must be R's own quoted numbers."""
+    if not body or not all(len(cells) == width + 1 and cells[1] and cells[-1] for cells in body):
+        return False
+    return grid.delimiter in " \t" or all(f'\n"{k}"{grid.delimiter}' in grid.text for k in range(1, len(body) + 1))
 
 
 def _find_header(request: Request, sample: dict[int, list[str]]) -> int:
@@ -143,6 +155,9 @@ def _check_rows(grid: Grid, width: int, stated: int) -> None:
             f"Put quotes round a cell that holds {grid.delimiter!r}. {_DELIMITER_HINT.format(grid.delimiter)}",
         )
     for row, cells in grid.rows("ORDER BY rowid DESC LIMIT 1").items():
+        if _is_sum_of_the_rest(grid, row, cells):
+            message = "The last row is the sum of the others, so it looks like the table's totals."
+            raise DataError(message, grid.span(row), "Remove the row, or if it is an observation, move it up.")
         position, label = next(((position, cell) for position, cell in enumerate(cells) if cell), (0, ""))
         if _TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
             (1,)
@@ -152,3 +167,17 @@ def _check_rows(grid: Grid, width: int, stated: int) -> None:
                 grid.span(row),
                 "Remove the row, or if it is an observation, give it another label.",
             )
+
+
+def _is_sum_of_the_rest(grid: Grid, row: int, cells: list[str]) -> bool:
+    """Is it a row of totals with no label? In a small table that may be chance, unless it also leaves cells empty."""
+    filled = {position: cell for position, cell in enumerate(cells) if cell}
+    fewest = 3 if len(filled) < len(cells) else 8
+
+    def is_total(position: int) -> bool:
+        number = f"try_cast(replace(c{position}, ',', '.') AS DOUBLE)"
+        last, rest = f"any_value({number}) FILTER (rowid = {row})", f"FILTER (rowid < {row} AND {number} <> 0)"
+        test = f"count(*) {rest} >= {fewest} AND abs({last} - sum({number}) {rest}) < 1e-9 * abs({last})"
+        return bool(grid.query(f"SELECT {test} FROM grid")[0][0])
+
+    return _is_all_numbers(cells) and all(map(is_total, filled))

@@ -19,6 +19,8 @@ _NUMBER = re.compile(
     r"([+-]?)\s*((?:\d++\.?\d*+|\.\d+)(?:[eE][+-]?\d+)?|Inf(?:inity)?|inf(?:inity)?|NaN|nan)L?(?![\w.])"
 )
 _PLAIN_NUMBERS = re.compile(r"([-+\d.eELNAaInf,\s]++)\)")
+_BARE_LIST = re.compile(r"(?=(structure\(\s*)?list\()")
+_POINTER = re.compile(r"<pointer: [^>]*>")  # readr leaves one among a table's attributes.
 _ESCAPE = re.compile(r"\\(?:[uU]\{(?P<braced>[\da-fA-F]{1,5})\}|u(?P<plain>[\da-fA-F]{4})|(?P<letter>.))")
 _CONSTANTS = {"TRUE": True, "T": True, "FALSE": False, "F": False} | dict.fromkeys(
     ["NA", "NA_integer_", "NA_real_", "NA_character_"]
@@ -70,6 +72,8 @@ class _Parser:
         self.generated = 0
 
     def assignments(self) -> _Members:
+        if self.match(_BARE_LIST):
+            return self.bare_list()
         members: _Members = []
         while self.skip_space() < len(self.text):
             name = self.match(_NAME)
@@ -82,10 +86,22 @@ class _Parser:
             self.take(";")
         return members
 
+    def bare_list(self) -> _Members:
+        """What ``dput`` writes of a list or a data frame."""
+        if (mark := self.text.find(".Data")) >= 0:
+            hint = "If it is in R's column-major order, assign the list to a name. If not, save the data as JSON."
+            raise self.error("This looks like data for BUGS, whose arrays are in row-major order.", mark, hint)
+        value = self.expression()
+        if self.skip_space() < len(self.text) or not isinstance(value, list):
+            raise self.error("Expected one list of named values.")
+        return value
+
     def expression(self) -> "_Vector | _Members":
         start = self.skip_space()
         if number := self.match(_NUMBER):
             return self.range(_number(number), start) if self.take(":") else _Vector([_number(number)])
+        if self.match(_POINTER):
+            return _Vector([], (0,))
         token = self.match(_NAME)
         if not token:
             raise self.error("Expected a value.")

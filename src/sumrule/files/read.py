@@ -42,12 +42,12 @@ def read_data(
 
 
 def _read(request: Request) -> dict[str, Value]:
-    match request.path.suffix.lower():
-        case ".json":
+    match request.suffix:
+        case ".json" | ".jsonl" | ".ndjson":
             from sumrule.files.json_data import read_json as reader
         case ".r" | ".rdump":
             from sumrule.files.rdump import read_rdump as reader
-        case ".csv" | ".tsv" | ".txt":
+        case ".csv" | ".tsv" | ".tab" | ".txt" | ".dat":
             from sumrule.files.delimited import read_delimited as reader
         case ".xlsx":
             from sumrule.files.workbook import read_workbook as reader
@@ -56,6 +56,6 @@ def _read(request: Request) -> dict[str, Value]:
         case _:
             raise DataError(
                 f"Cannot tell the format of {request.path} from its name.",
-                hint="Data files end in .csv, .tsv, .txt, .xlsx, .parquet, .json, .R or .rdump.",
+                hint="Data files end in .csv, .tsv, .txt, .dat, .xlsx, .parquet, .json, .jsonl, .R or .rdump.",
             )
     return reader(request)

@@ -1,16 +1,25 @@
 """What the caller asked of a data file: its text, and which of its names serve which arguments."""
 
+import gzip
 import json
 import re
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sumrule.errors import DataError, Span, did_you_mean
+from sumrule.limits import memory
 
 _MOST_NAMES_SHOWN = 20
 _LONGEST_EXCERPT = 200
+_GROWTH_AS_READ = 8  # Bytes of memory that a byte of text comes to need.
+_DOS_END = "\x1a"
+
+
+class EncodingError(DataError):
+    """A file holds bytes that are not text in the encoding that was tried."""
 
 
 @dataclass(frozen=True)
@@ -24,22 +33,42 @@ class Request:
     decimal: str | None
     encoding: str | None
 
-    def text(self) -> str:
-        """The file's text, with Unix line ends."""
-        data = self.path.read_bytes()
+    @property
+    def suffix(self) -> str:
+        """The one that names the format."""
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    def _bytes(self) -> bytes:
+        if self.path.suffix.lower() != ".gz":
+            return self.path.read_bytes()
+        most = memory() // _GROWTH_AS_READ
+        try:
+            with gzip.open(self.path) as file:
+                data = bytearray()
+                while len(data) <= most and (block := file.read(2**24)):
+                    data += block
+        except (EOFError, zlib.error) as error:
+            raise DataError(f"Cannot read {self.path}: {error}.") from None
+        if len(data) > most:
+            raise DataError(f"{self.path} unpacks to more than memory can hold.")
+        return bytes(data)
+
+    def text(self, errors: str = "strict") -> str:
+        """The file's text, with Unix line ends. ``errors`` is as for ``bytes.decode``."""
+        data = self._bytes()
         encoding = self.encoding or json.detect_encoding(data)  # Tells the Unicode encodings apart, for any text.
         try:
-            text = data.decode(encoding)
+            text = data.decode(encoding, errors)
         except LookupError:
             raise DataError(f"There is no encoding '{encoding}'.", hint="Try utf-8, cp1252 or latin-1.") from None
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(encoding, errors="replace")
-            raise DataError(
+            raise EncodingError(
                 f"{self.path} is not {encoding} text: it holds the byte {error.object[error.start]:#x}.",
                 Span(str(self.path), before.count("\n") + 1, text=""),
                 "Save it as UTF-8, or set the option encoding (cp1252 for Western European Windows).",
             ) from None
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = text.removeprefix("\ufeff").removesuffix(_DOS_END).replace("\r\n", "\n").replace("\r", "\n")
         if not text or text.isspace():
             raise DataError(f"{self.path} is empty.")
         return text
