@@ -12,6 +12,9 @@ from typing import Any
 from sumrule.errors import InferenceError, ModelError, Span
 
 MOST_CHAINS = 1000
+MOST_CHARACTERS = 1_000_000  # Of a Stan program, with what it includes.
+MOST_INCLUDES = 1000
+MOST_SITES = 20_000  # Of a Python model. Each is compiled apart.
 _BESIDE_A_POINT = 8  # Numbers that a method records with each draw.
 _WORKING_POINTS = 200  # Vectors that a chain holds however few its draws: a trajectory, and a window of warm-up.
 _BYTES_AN_ELEMENT = 32  # Its value, its derivative, and a copy of each.

@@ -159,3 +159,15 @@ def test_no_finite_density_names_the_observation():
     model = sr.model(lambda y: sample("y", sr.Uniform(0, sample("top", sr.Beta(1, 1))), observed=y))([0.1, 3.0])
     with pytest.raises(sr.ModelError, match=r"y\[1\] is -inf. Its value is 3, under Uniform\(lower=0, upper=0.5\)"):
         raise model.explain_failure([0.0])
+
+
+def test_a_loop_of_endless_statements_is_refused(monkeypatch):
+    monkeypatch.setattr("sumrule.frontend.python.recording.MOST_SITES", 30)
+
+    @sr.model
+    def endless():
+        for k in range(10**9):
+            sr.sample(f"x{k}", sr.Normal(0, 1))
+
+    with pytest.raises(sr.ModelError, match="With 'x30', the model has over 30 statements"):
+        endless()

@@ -222,6 +222,15 @@ def test_a_missing_or_circular_include_is_refused(tmp_path):
     assert str(tmp_path) in error_of("#include c.stan", "m.stan", [tmp_path]).message
 
 
+def test_a_program_too_long_is_refused_before_it_is_read(tmp_path):
+    (tmp_path / "long.stan").write_text(f"/*{' ' * 600_000}*/")
+    assert "1,000,000 characters" in error_of("#include long.stan\n" * 2, "m.stan", [tmp_path]).message
+    assert "1,000,000 characters" in error_of("real x;" * 10**6).message
+    for depth in range(41):
+        (tmp_path / f"{depth}.stan").write_text(f"#include {depth - 1}.stan\n" * 2 if depth else "")
+    assert "more than 1,000 times" in error_of("#include 40.stan", "m.stan", [tmp_path]).message
+
+
 def test_the_parser_works_whatever_the_state_of_its_cache(tmp_path):
     def run(folder):
         script = "from sumrule.frontend.stan.checker import check; print(check('data { int n; }').data[0].name)"

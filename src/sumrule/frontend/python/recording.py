@@ -12,6 +12,7 @@ from sumrule.compiler.graph import Array, Node
 from sumrule.distributions import Distribution
 from sumrule.errors import ModelError, Span
 from sumrule.frontend.python.reductions import Reductions
+from sumrule.limits import MOST_SITES
 from sumrule.models import Factor, Labels, Tracked
 
 
@@ -86,6 +87,9 @@ class Recording:
             where = f" at line {earlier.span.line}" if earlier.span else ""
             hint = 'Give each its own name. In a loop, use shape=, sr.scan, or names such as f"x{i}".'
             raise ModelError(f"The name '{entry.name}' is already used{where}.", entry.span, hint)
+        if len(self.entries) >= MOST_SITES:
+            hint = "Declare many at once, with shape=, over= or sr.scan, in place of a Python loop."
+            raise ModelError(f"With '{entry.name}', the model has over {MOST_SITES:,} statements.", entry.span, hint)
         self.entries[entry.name] = dataclasses.replace(entry, labels=(None,) * len(self.loops) + entry.labels)
 
     def argument_name(self, value: Any) -> str | None:

@@ -10,6 +10,7 @@ from sumrule.errors import ModelError, Span
 from sumrule.frontend.stan.signatures.unbuilt import FEATURE_OF, refuse_if_unbuilt
 from sumrule.frontend.stan.tree import MAX_DEPTH
 from sumrule.frontend.stan.types import DECLARED_TYPES
+from sumrule.limits import MOST_CHARACTERS, MOST_INCLUDES
 
 # The terminals that stand for several words; the grammar spells out the others.
 _CLASSES = {
@@ -66,11 +67,17 @@ class Lexer:
         self._terminals = terminals
         self._include_paths = include_paths
         self._including: list[Path] = []
+        self._characters = self._includes = 0
         self._open: list[str] = []  # The brackets that are not yet closed.
         self._assigned = False  # Whether this statement is past the place for `<-`.
         self.source = ""  # The text that was last read to its end, with each `#include` replaced by its file.
 
     def tokens(self, code: str, file: str) -> Iterator[Token]:
+        self._characters += len(code)
+        if self._characters > MOST_CHARACTERS:
+            message = f"The program, with what it includes, is longer than the limit of {MOST_CHARACTERS:,} characters."
+            hint = "Pass numbers as data, and write statements that repeat as a loop."
+            raise ModelError(message, Span(file, 1, text=""), hint)
         code = code.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         lines = code.split("\n")
         row = line_start = copied = 0
@@ -140,6 +147,9 @@ class Lexer:
             raise ModelError(f"'{name}' includes itself: {cycle}.", span)
         if len(self._including) >= MAX_DEPTH:
             raise ModelError(f"Included files are nested more than {MAX_DEPTH} deep.", span)
+        self._includes += 1
+        if self._includes > MOST_INCLUDES:
+            raise ModelError(f"The program includes files more than {MOST_INCLUDES:,} times.", span)
         self._including.append(path)
         yield from self.tokens(code, str(path))
         self._including.pop()
@@ -147,5 +157,6 @@ class Lexer:
 
 def source_text(path: Path) -> str:
     """A file in any Unicode encoding. In another, only the letters of comments and strings are lost."""
-    data = path.read_bytes()
+    with path.open("rb") as file:
+        data = file.read(4 * (MOST_CHARACTERS + 2))  # Enough to be over the limit, in any encoding.
     return data.decode(json.detect_encoding(data), errors="replace")
