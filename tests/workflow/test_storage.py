@@ -178,6 +178,17 @@ def test_bad_files(tmp_path):
         sr.load(bad)
 
 
+@pytest.mark.parametrize("key", ["name", "code", "seed"])
+def test_a_stan_fit_that_lacks_part_of_its_model_is_refused(tmp_path, key):
+    with zipfile.ZipFile(SAMPLES / "stan-1.fit") as whole, zipfile.ZipFile(tmp_path / "a.fit", "w") as damaged:
+        index = json.loads(whole.read("fit.json"))
+        del index["model"][key]
+        for name in whole.namelist():
+            damaged.writestr(name, json.dumps(index) if name == "fit.json" else whole.read(name))
+    with pytest.raises(sr.DataError, match="damaged"):
+        sr.load(tmp_path / "a.fit")
+
+
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     post, path = sr.infer(coin(TOSSES), seed=1), tmp_path / "fit"
     path.write_text("old")

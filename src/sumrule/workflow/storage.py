@@ -173,6 +173,8 @@ def load(path: Any, model: Callable[..., Model] | Model | None = None) -> Poster
     reader = Reader(archive.as_path(path))
     with reader.checking():
         saved = reader.index["model"]
+        if missing := {"name", "language", *(["code", "seed", "data"] * (saved["language"] == "stan"))} - saved.keys():
+            raise KeyError(min(missing))  # The model is built only when it is first needed.
         source = StoredSource(_kept(reader), functools.partial(_bound, reader, model))
         if saved["language"] == "python" and model is None:
             source.recipe = lambda writer: _copied(saved, reader, writer)
