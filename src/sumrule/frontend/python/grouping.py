@@ -9,6 +9,7 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Handle, Kind
 from sumrule.errors import DataError, ModelError, did_you_mean, element
 from sumrule.frontend.python.data import as_objects, declared_levels, is_gap
+from sumrule.frontend.python.dates import orders_in_time
 from sumrule.frontend.python.recording import Recording, active_recording
 from sumrule.frontend.python.tracer import Traced, array
 from sumrule.models import Labels
@@ -75,11 +76,21 @@ def spelling(label: Any) -> str:
     return str(_tidy(label)).removesuffix(" 00:00:00")
 
 
+def _sorted(name: str, labels: set[Any]) -> list[Any]:
+    orders = orders_in_time(labels) if all(isinstance(label, str) for label in labels) else []
+    if len(orders) > 1:
+        one, other = next(pair for pair in zip(*orders[:2], strict=True) if pair[0] != pair[1])
+        message = f"In {name}, {one!r} is before {other!r} if the day is written first, and after it if the month is."
+        hint = "Write the dates as 2024-01-31, or give sr.factor their order with levels=."
+        raise DataError(message, graph.current_span(), hint)
+    return orders[0] if orders else sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
 def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
     """Turn labels of any kind into positions that index a variable sampled ``over=`` them.
 
-    The levels are sorted, unless ``levels`` or a categorical column gives their order. Labels that are written alike,
-    such as 2 and "2", are one level.
+    The levels are sorted, dates by time, unless ``levels`` or a categorical column gives their order. Labels that are
+    written alike, such as 2 and "2", are one level.
 
     >>> county = factor("county", ["Pine", "Cook", "Pine"])
     >>> county.levels, county.tolist()
@@ -101,7 +112,8 @@ def factor(name: str, labels: Any, levels: Any = None) -> Grouping:
         raise DataError(f"{element(name, index)} is missing.", span, "Drop the row, or give it a label of its own.")
     chosen = declared_levels(labels) if levels is None else as_objects(levels).tolist()
     if chosen is None:
-        chosen = sorted(distinct, key=lambda label: (isinstance(label, str), label))
+        known = recording.known_levels.get(name, ())
+        chosen = _sorted(name, distinct.union(known)) if distinct.difference(known) else []
     if len(set(chosen)) < len(chosen):
         raise DataError(f"The levels of {name} are not all different.", span)
     chosen = list(dict.fromkeys([*recording.known_levels.get(name, ()), *chosen]))
