@@ -172,7 +172,7 @@ CASES = [
     ),
     Case(
         d.StudentT,
-        [(5.5, 0.5, 2.0), (0.8, 0.0, 1.0), (3000.0, -1.0, 0.1)],
+        [(5.5, 0.5, 2.0), (0.5, 0.0, 1.0), (3000.0, -1.0, 0.1)],
         stats.t,
         lambda x, df, m, s: t_density((x - m) / s, df) / s,
         lambda x, df, m, s: (x < m, t_beyond(abs(x - m) / s, df)),
@@ -189,6 +189,7 @@ CASES = [
         PLACES,
         stats.cauchy,
         *placed(lambda z: 1 / (mp.pi * (1 + z * z)), symmetric(lambda z: mp.atan2(1, z) / mp.pi)),
+        depth=1e-250,
     ),
     Case(
         d.HalfCauchy,
@@ -209,10 +210,15 @@ CASES = [
         lambda m, s, t: stats.laplace_asymmetric((t / (1 - t)) ** 0.5, m, s / (2 * (t * (1 - t)) ** 0.5)),
         *placed(lambda z, t: 2 * t * (1 - t) * mp.exp(-2 * z * (t - (z < 0))), skew_laplace_tail),
     ),
-    Case(d.Logistic, PLACES, stats.logistic, *placed(lambda z: mp.sech(z / 2) ** 2 / 4, odds_tail)),
+    Case(
+        d.Logistic,
+        [*PLACES, (1e200, 1e200), (1e-200, 1e-200)],
+        stats.logistic,
+        *placed(lambda z: mp.sech(z / 2) ** 2 / 4, odds_tail),
+    ),
     Case(
         d.LogLogistic,
-        [(2.0, 6.0), (100.0, 0.5)],
+        [(2.0, 6.0), (100.0, 0.5), (1e30, 1e9)],
         lambda s, k: stats.fisk(k, scale=s),
         lambda x, s, k: k / x * (x / s) ** k / (1 + (x / s) ** k) ** 2,
         lambda x, s, k: odds_tail(k * mp.log(x / s)),
@@ -232,14 +238,14 @@ CASES = [
     ),
     Case(
         d.Weibull,
-        [(1.7, 2.0), (0.5, 1e-3), (200.0, 30.0)],
+        [(1.7, 2.0), (0.5, 1e-3), (200.0, 30.0), (1e4, 30.0), (1e9, 1e30)],
         lambda k, s: stats.weibull_min(k, scale=s),
         lambda x, k, s: k / x * (x / s) ** k * mp.exp(-((x / s) ** k)),
         lambda x, k, s: hazard((x / s) ** k),
     ),
     Case(
         d.Frechet,
-        [(6.0, 2.0), (0.8, 1e-3)],
+        [(6.0, 2.0), (0.8, 1e-3), (1e4, 30.0)],
         lambda k, s: stats.invweibull(k, scale=s),
         lambda x, k, s: k / x * (s / x) ** k * mp.exp(-((s / x) ** k)),
         lambda x, k, s: mirrored(hazard((s / x) ** k)),

@@ -44,7 +44,7 @@ def reference(case, row):
     with mp.workdps(case.digits):
         point = np.array([mp.mpf(value) for value in row])
         values = exact(case, point)
-        sizes = [abs(value) or max(abs(point)) for value in point]
+        sizes = [abs(value) or abs(point[0]) or 1 for value in point]
         steps = np.diag(sizes) * mp.mpf(10) ** (-case.digits // 2)
         slopes = [(exact(case, point + step) - values) / step.sum() for step in steps]
     return values.astype(float), np.array(slopes, float)
@@ -73,7 +73,7 @@ def test_values_and_compiled_gradients_match_mpmath(case):
         gradient = density(np.append(rows.T, np.repeat(weights, len(rows))))[1].reshape(-1, len(rows))
         assert_allclose(gradient[-3:], values, rtol=1e-10)
         # Changes for a relative step, so that a derivative that vanishes is measured against the others.
-        sizes = np.where(rows.T == 0, 1, abs(rows.T))
+        sizes = np.where(rows.T == 0, abs(rows[:, 0]), abs(rows.T))
         got, expected = gradient[:-3] * sizes, slopes[:, k] * sizes
         assert_allclose(*(part / abs(expected).max(0) for part in (got, expected)), rtol=1e-8, atol=1e-12)
 

@@ -1,6 +1,7 @@
 """Stan's functions of numbers against mpmath, where a textbook formula would cancel or overflow."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -37,6 +38,8 @@ def grid(*axes):
 MODERATE, WIDE = both_signs(1e-30, 1e-7, 0.6, 25.0), both_signs(1e-30, 1e-7, 0.6, 40.0, 1e9, 1e200)
 POSITIVE, INSIDE = [1e-200, 1e-7, 0.6, 1 + 1e-9, 40.0, 1e200], both_signs(1e-30, 1e-7, 0.6, 1 - 1e-12)
 CHANCES, SHAPES = [1e-200, 1e-7, 0.3, 0.5 + 1e-12, 1 - 1e-12], [1e-9, 0.7, 30.5, 1e12]
+BESIDE = both_signs(1e-14, 1e-9, 2.9e-4, 3.1e-4, 0.0049, 0.0051)
+TINY_BASES = [(1e-200, 2.0), (1e-200, 1.7), (1e-120, 3.5), (1e-310, 1.01)]
 
 # Each name's meaning, and the arguments to try.
 FUNCTIONS = {
@@ -48,7 +51,8 @@ FUNCTIONS = {
     "acosh": (mp.acosh, [1 + 1e-12, 2.0, 1e200]),
     "atan2": (mp.atan2, grid([1e-200, -2.0, 1e200], [-1e-200, 3.0, 1e200])),
     "hypot": (mp.hypot, grid([1e-200, -2.0, 1e200], [-1e-200, 3.0, 1e200])),
-    "pow": (mp.power, [(1 + 1e-12, 1e13), (1e-200, 0.5), (1e100, -2.0), (3.0, 1e-20), (1e-200, 1.0)]),
+    "pow": (mp.power, [(1 + 1e-12, 1e13), (1e-200, 0.5), (1e100, -2.0), (3.0, 1e-20), (1e-200, 1.0), *TINY_BASES]),
+    "inv_square": (lambda x: x**-2, [1e-100, -0.6, 1e100]),
     "inv_sqrt": (lambda x: x**-0.5, POSITIVE),
     "log1m": (lambda x: mp.log1p(-x), INSIDE),
     "logit": (lambda p: mp.log(p / (1 - p)), CHANCES),
@@ -70,13 +74,18 @@ FUNCTIONS = {
     "std_normal_log_qf": (normal_root, [-1e-30, -1e-7, -0.7, -40.0, -1e4, -1e12]),
     "inv_erfc": (lambda x: -normal_root(mp.log(x / 2)) / mp.sqrt(2), [1e-200, 0.3, 1 + 1e-12, 2 - 1e-12]),
     "tgamma": (mp.gamma, [1e-100, 0.6, 170.5, -1e-9, -2 - 1e-9, -100.5]),
-    "lgamma": (lambda x: mp.loggamma(x).real, [*POSITIVE, 2 - 1e-9, -1e-9, -2 - 1e-9, -1000.3]),
-    "digamma": (mp.digamma, [1e-100, 0.6, 1.4616, 1e200, -1e-9, -2 - 1e-9, -100.3]),
-    "trigamma": (lambda x: mp.psi(1, x), [1e-70, 0.6, 1e100, -1e-9, -2 - 1e-9, -100.3]),
-    "lbeta": (log_beta, grid(SHAPES, SHAPES)),
+    "lgamma": (
+        lambda x: mp.loggamma(x).real,
+        [*POSITIVE, *np.add.outer([1, 2], BESIDE).flat, -1e-9, -2 - 1e-9, -1000.3],
+    ),
+    "digamma": (mp.digamma, [1e-100, 0.6, *np.add(1.4616321449683622, BESIDE), 1e200, -1e-9, -2 - 1e-9, -100.3]),
+    "trigamma": (lambda x: mp.psi(1, x), [1e-100, 0.6, 1e100, -1e-100, -1e-9, -2 - 1e-9, -100.3]),
+    "lbeta": (log_beta, grid(SHAPES, SHAPES) + [(1 + s, 1 + k * s) for s in BESIDE for k in (0, 0.7)]),
     "lchoose": (
         lambda n, k: -log_beta(n - k + 1, k + 1) - mp.log1p(n),
-        [(1e15, 2.0), (1e15, 1e15 - 2), (1e12, 3e11), (5.5, 1e-9), (0.5, 0.2), (-0.5, -0.2)],
+        [(1e15, 2.0), (1e15, 1e15 - 2), (1e12, 3e11), (5.5, 1e-9), (0.5, 0.2), (-0.5, -0.2)]
+        + [(n + s, s) for s in BESIDE[2:] for n in (1e-8, 0.01, 1.0)]
+        + [(3.0, 3.0 - s) for s in BESIDE],
     ),
     "log_rising_factorial": (lambda x, n: mp.loggamma(x + n) - mp.loggamma(x), grid(SHAPES, SHAPES)),
     "log_falling_factorial": (
@@ -96,8 +105,6 @@ FUNCTIONS = {
         [(1e-30, -1.0, -900.0), (1 - 1e-12, -2e3, -1e3), (0.3, 1e3, 1e3 + 1)],
     ),
 }
-# These are sums of logs of ordinary size, so next to a zero their error is small only in absolute terms.
-FLOORS = dict.fromkeys(["lgamma", "lbeta", "lchoose"], 1e-14)
 # Only these are too slow in mpmath for the digits that a derivative of 1e-300 needs.
 SLOW = {
     "gamma_q",
@@ -132,7 +139,7 @@ def reference(truth, row, digits):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_values_and_gradients_match_mpmath(name):
     truth, rows = FUNCTIONS[name]
-    rows, floor = np.array(rows).reshape(len(rows), -1), FLOORS.get(name, 1e-300)
+    rows, floor = np.array(rows).reshape(len(rows), -1), 1e-300
     expected = np.array([reference(truth, row, 90 if name in SLOW else 480) for row in rows])
     # Each row has a weight, whose derivative is the row's value.
     position = graph.variable("position", (expected.size,))
@@ -142,7 +149,7 @@ def test_values_and_gradients_match_mpmath(name):
     else:
         results = node(name, *arguments)
     assert_allclose([value(name, *map(float, row)) for row in rows], expected[:, 0], rtol=1e-10, atol=floor)
-    with lane_width(WIDTHS[list(FUNCTIONS).index(name) % len(WIDTHS)]):
+    with lane_width(int(os.environ.get("SUMRULE_LANES") or WIDTHS[list(FUNCTIONS).index(name) % len(WIDTHS)])):
         density = native.compile_density(position, graph.total(weights * results))
     found = density(np.append(np.ones(len(rows)), rows.T))[1].reshape(-1, len(rows)).T
     assert_allclose(found[:, 0], expected[:, 0], rtol=1e-10, atol=floor)

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, special
 from stan.builtins_by_name import check_compiled, node, value
 
-from sumrule.compiler import graph
+from sumrule.compiler import graph, native
 from sumrule.errors import ModelError
 from sumrule.frontend.stan.library import Context
 
@@ -78,6 +78,17 @@ def test_wiener_averages_over_drifts_starts_and_delays():
     table = [[[passage(0.7 - 0.15 * a, 1.5, 0.4 + 0.1 * b, 0.8 + 0.5 * c) for c in z] for b in u] for a in u]
     truth = np.array(table) @ normal @ flat @ flat / (4 * math.sqrt(2 * math.pi))
     assert value("wiener_lpdf", 1.05, 1.5, 0.2, 0.4, 0.8, 0.5, 0.2, 0.3) == pytest.approx(np.log(truth), rel=1e-7)
+
+
+def test_wiener_gradient_in_all_eight_arguments_matches_differences():
+    position = graph.variable("position", (7,))
+    arguments = [graph.broadcast_to(position[k], [3]) for k in range(7)]
+    density = native.compile_density(position, node("wiener_lpdf", np.array([0.35, 1.05, 400.0]), *arguments))
+    for lag in 0.3, 1e-12, 0.0:
+        point = np.array([1.5, 0.2, 0.4, 0.8, 0.5, 0.2, lag])
+        here, gradient = density(point)
+        slopes = [(4 * density(point + h)[0] - density(point + 2 * h)[0] - 3 * here) / 2e-4 for h in 1e-4 * np.eye(7)]
+        np.testing.assert_allclose(gradient, slopes, rtol=2e-5)
 
 
 def test_wiener_tails_share_the_chance_of_the_upper_boundary():

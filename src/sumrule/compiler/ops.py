@@ -31,7 +31,9 @@ NUMPY_TYPES: dict[Scalar, type] = {BOOL: np.bool_, INT: np.int64, FLOAT: np.floa
 class Op:
     name: str
     numpy: Formula
-    partials: Formula | None = None  # (output, *inputs) -> one partial an input, None where it is zero.
+    # (output, *inputs) -> one partial an input: None where it is zero, or a tuple of factors whose product could
+    # leave the range of floats, which the adjoint then meets one at a time.
+    partials: Formula | None = None
     operands: Scalar | None = FLOAT  # None: integers stay integers unless a float is among them.
     result: Scalar | None = None  # None: the type of the operands.
     # At most one of the next two is set; an op with neither is an instruction of the machine.
@@ -64,6 +66,10 @@ def special(partials: Formula, numpy: Formula | None = None) -> Callable[[Formul
     return lambda formula: Op(formula.__name__, numpy or formula, partials, definition=formula)
 
 
+def factors(partial: Any) -> tuple[Any, ...]:
+    return partial if isinstance(partial, tuple) else (partial,)
+
+
 def _truncated_quotient(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b
 
@@ -75,7 +81,7 @@ def _reinterpret(source: type, target: type) -> Formula:
 add = Op("add", np.add, lambda out, a, b: (1.0, 1.0), None)
 subtract = Op("subtract", np.subtract, lambda out, a, b: (1.0, -1.0), None)
 multiply = Op("multiply", np.multiply, lambda out, a, b: (b, a), None)
-divide = Op("divide", np.divide, lambda out, a, b: (1.0 / b, -out * (1.0 / b)))
+divide = Op("divide", np.divide, lambda out, a, b: (1.0 / b, (-out, 1.0 / b)))
 negative = Op("negative", np.negative, lambda out, x: (-1.0,), None)
 absolute = Op("absolute", np.abs, lambda out, x: (sign(x),), None)
 # As in Stan, nothing passes back through the root of 0, which is most often a tiny number that underflowed.

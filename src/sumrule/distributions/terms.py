@@ -8,9 +8,9 @@ from typing import Any
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph.payloads import EXPONENTIAL, GAMMA
-from sumrule.compiler.math.elementary import log, log1p
+from sumrule.compiler.math.elementary import exp, log, log1p, log_ratio
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI, lgamma, stirling_remainder
-from sumrule.compiler.ops import where
+from sumrule.compiler.ops import special, where
 
 _MODERATE = 1e3  # Up to this shape, terms of size shape * log(shape) cancel to within 1e-12.
 _is_exact = ContextVar("is_exact", default=False)
@@ -31,6 +31,12 @@ def times_log(weight: Any, logarithm: Any) -> Any:
     weight, logarithm = graph.as_node(weight), graph.as_node(logarithm)
     vanishes = ops.equal(weight, 0.0) & (ops.equal(logarithm, -math.inf) if weight.free else True)
     return where(vanishes, 0.0, weight * logarithm)
+
+
+@special(lambda out, formula, value: (1.0, None))
+def with_value(formula: Any, value: Any) -> Any:
+    """A more accurate ``value`` of ``formula``, whose derivatives are kept."""
+    return value
 
 
 def log_weight(weight: Any) -> Any:
@@ -60,10 +66,16 @@ def log1m(x: Any) -> Any:
     return log1p(-x)
 
 
-def log1p_square(z: Any, weight: Any = 1.0) -> Any:
-    """log(1 + weight z^2). Only a known z is guarded against overflow: no sampler goes that far."""
-    plain = log1p((z * z) * weight)
-    return plain if z.free else where(abs(z) > 1e100, 2.0 * log(abs(z)) + log(weight), plain)
+def log_scaled(x: graph.Node, scale: graph.Node) -> Any:
+    """log(x / scale), for a large power to multiply. A scale written exp(u) is known no better than u is."""
+    return log(x) - log(scale) if scale.free and graph.is_op(scale, exp) else log_ratio(x, scale)
+
+
+def log_power_density(x: Any, scale: Any, power: Any) -> Any:
+    """log((x / scale)^power / x), which is finite at 0 for a power of 1."""
+    if is_moderate(abs(power)):
+        return times_log(power - 1.0, log(x)) - power * log(scale)
+    return times_log(power - 1.0, log_scaled(x, scale)) - log(scale)
 
 
 def log_gamma_draw(stream: graph.Node, shape: Any) -> Any:

@@ -1,5 +1,6 @@
 """Why a log density or its gradient is not finite at some point, in the user's terms."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -113,7 +114,8 @@ def bad_gradient(layout: Layout, terms: Sequence[SiteTerm], point: Values, gradi
         for node in values:
             if node.kind is Kind.ELEMENTWISE and site.variable in node.free and node.attr.partials:
                 with np.errstate(all="ignore"):
-                    partials = node.attr.partials(values[node], *(values[arg] for arg in node.args))
+                    found = node.attr.partials(values[node], *(values[arg] for arg in node.args))
+                    partials = [math.prod(part) if isinstance(part, tuple) else part for part in found]
                 for arg, partial in zip(node.args, partials, strict=True):
                     if site.variable in arg.free and partial is not None and not np.isfinite(partial).all():
                         call = _call(node, values, _first(~np.isfinite(np.broadcast_to(partial, values[node].shape))))

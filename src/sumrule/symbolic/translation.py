@@ -98,6 +98,8 @@ _MEANINGS: dict[str, Callable[..., Expr]] = {name: getattr(sp, name) for name in
     "where": _where,
     "log": _log,
     "log1p": lambda x: _log(1 + x),
+    "log1p_square": lambda x: _log(1 + x**2),
+    "log_ratio": lambda a, b: _log(a) - _log(b),
     "expm1": lambda x: sp.exp(x) - 1,
     "expit": _expit,
     "logit": lambda p: _log(p) - _log(1 - p),

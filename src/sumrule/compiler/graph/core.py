@@ -244,7 +244,7 @@ def _simplify(op: Op, args: Sequence[Node]) -> Any:
 _SIMPLIFIED = {ops.add, ops.multiply, ops.subtract, ops.divide, ops.negative, ops.where, ops.logical_and}
 _SIMPLIFIED |= {ops.logical_or, elementary.power, elementary.log}
 _POWERS: dict[float, ops.Formula] = {
-    -2: lambda x: 1.0 / (x * x),
+    -2: lambda x: ops.square(1.0 / x),
     -1: lambda x: 1.0 / x,
     -0.5: lambda x: 1.0 / ops.sqrt(x),
     0.5: ops.sqrt,

@@ -135,7 +135,10 @@ class _Sweep:
                 partials = value.attr[0].partials(value, *value.args)
             for arg, partial in zip(value.args, partials, strict=True):
                 if partial is not None and arg in self.active:
-                    self.contribute(arg, Adjoint(adjoint.amount * recall(builder.value(partial)), adjoint.guard))
+                    factors = (recall(builder.value(factor)) for factor in ops.factors(partial))
+                    self.contribute(
+                        arg, adjoint._replace(amount=functools.reduce(ops.multiply, factors, adjoint.amount))
+                    )
 
     def _reverse_write(self, write: Value) -> None:
         buffer, index, value = write.args

@@ -10,7 +10,10 @@ from typing import Any
 from sumrule.compiler import ops
 from sumrule.compiler.math.elementary import log, log1p
 from sumrule.compiler.math.gamma import (
+    BESIDE,
     SHIFT,
+    ZETA_2,
+    ZETA_3,
     digamma,
     lgamma,
     shift_factors,
@@ -113,3 +116,31 @@ def lchoose(n: Any, k: Any) -> Any:
     """The log of the binomial coefficient, for real k and n - k of at least -1."""
     fewer, more = where(k < n - k, k, n - k), where(k < n - k, n - k, k)
     return log_rising(more + 1.0, fewer) - lgamma(fewer + 1.0)
+
+
+# Densities add the functions above to terms of ordinary size. Those below are for users, who may look at them alone.
+
+
+def real_log_rising(x: Any, n: Any) -> Any:
+    """``log_rising``, accurate in proportion beside its zero at n = 0."""
+    return where(abs(n) < SLIGHT, log_rising_slightly(x, n), log_rising(x, n))
+
+
+def real_lbeta(a: Any, b: Any) -> Any:
+    """``lbeta``, accurate in proportion beside its zero at (1, 1)."""
+    s, t = a - 1.0, b - 1.0
+    beside = s * t * (ZETA_3 * (s + t) - ZETA_2) - log1p(s + t)
+    smaller, larger = where(a < b, a, b), where(a < b, b, a)
+    return where((abs(s) < BESIDE) & (abs(t) < BESIDE), beside, lgamma(smaller) - real_log_rising(larger, smaller))
+
+
+def real_lchoose(n: Any, k: Any) -> Any:
+    """``lchoose``, accurate in proportion beside its zeros at k = 0 and k = n. It is there an integral over k."""
+    is_first = abs(k) < abs(n - k)
+    slight, other = where(is_first, k, n - k), where(is_first, n - k, k)
+
+    def slope(x: Any) -> Any:
+        return where(abs(other) < SLIGHT, digamma_rise(x, other), digamma(x + other) - digamma(x))
+
+    is_beside = (abs(slight) < SLIGHT) & (other > -0.5)
+    return where(is_beside, _integral_past(slope, 0.0, slight), lchoose(n, k))

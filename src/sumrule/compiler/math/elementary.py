@@ -47,12 +47,29 @@ def _power_in_lanes(x: Any, y: Any) -> Any:
 
 
 def _power_partials(out: Any, x: Any, y: Any) -> tuple[Any, Any]:
-    at_zero = where((y > 1.0) | ops.equal(y, 0.0), 0.0, where(y < 1.0, y * math.inf, 1.0))
-    zero = ops.equal(x, 0.0)
-    return where(zero, at_zero, y * out / x), where(zero, 0.0, out * log(x))
+    """The slope in x is not taken from ``out``, which may have left the range of floats before it."""
+    return where(ops.equal(y, 0.0), 0.0, y * power(x, y - 1.0)), where(ops.equal(x, 0.0), 0.0, out * log(x))
 
 
-power = _from_c("pow", np.float_power, _power_partials, _power_in_lanes)
+power: Op = _from_c("pow", np.float_power, _power_partials, _power_in_lanes)
+
+
+@special(lambda out, a, b: (1.0 / a, -1.0 / b))
+def log_ratio(a: Any, b: Any) -> Any:
+    """log(a / b), accurate in proportion near 0. It needs no new logarithm a row if either is data or shared."""
+    s = (a - b) / (a + b)
+    return where((abs(s) < 0.17) & (a + b < math.inf), lanes.twice_atanh(s), log(a) - log(b))
+
+
+def _unless_huge(x: Any) -> Any:
+    """x, or only its sign if it is huge."""
+    return where(abs(x) > 1e100, ops.copysign(1.0, x), x)
+
+
+@special(lambda out, x: (2.0 * _unless_huge(x) / (1.0 + x * _unless_huge(x)),))
+def log1p_square(x: Any) -> Any:
+    """log(1 + x^2), also where the square would overflow."""
+    return where(abs(x) > 1e100, 2.0, 1.0) * log1p(x * _unless_huge(x))
 
 
 def _sech_squared(x: Any) -> Any:

@@ -14,7 +14,10 @@ from sumrule.compiler.math.lanes import polynomial
 from sumrule.compiler.ops import special, where
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+EULER, ZETA_2, ZETA_3 = 0.5772156649015329, math.pi**2 / 6, 1.2020569031595942
 SHIFT = 8
+BESIDE = 3e-4  # So near a zero, three terms of a series are good to 1e-11.
+_ABOUT_ONE, _ABOUT_TWO = (-EULER, ZETA_2 / 2, -ZETA_3 / 3), (1 - EULER, (ZETA_2 - 1) / 2, (1 - ZETA_3) / 3)
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
 _WORTH_IMPORTING_SCIPY = 100_000
 
@@ -48,15 +51,23 @@ def shift_slope(x: Any) -> Any:
     return where(x < SHIFT, ops.divide(slope, product), 0.0)
 
 
+def _mended(x: Any, value: Any) -> Any:
+    """``value``, but a series beside the zeros of lgamma at 1 and 2, where an error of 1e-15 is large in proportion."""
+    is_first = x < 1.5
+    t = x - where(is_first, 1.0, 2.0)
+    slope, bend, twist = (where(is_first, *pair) for pair in zip(_ABOUT_ONE, _ABOUT_TWO, strict=True))
+    return where(abs(t) < BESIDE, ((twist * t + bend) * t + slope) * t + 0.0, value)
+
+
 def _lgamma_of_array(x: Any) -> Any:
-    """Exact near the zeros at 1 and 2, where the formula's error of 1e-15 is large in proportion."""
     x = np.asarray(x, float)
     if x.size >= _WORTH_IMPORTING_SCIPY:
         from scipy.special import gammaln
 
         return np.where(x < 0, np.nan, gammaln(x))
     values = [math.lgamma(v) if 0 < v < 1e305 else math.inf if v >= 0 else math.nan for v in x.ravel().tolist()]
-    return np.reshape(values, x.shape)[()]
+    with np.errstate(all="ignore"):
+        return _mended(x, np.reshape(values, x.shape))
 
 
 @special(lambda out, x: (trigamma(x),))
@@ -70,11 +81,10 @@ def lgamma(x: Any) -> Any:
     """log Gamma(x); NaN for negative x."""
     z = shifted(x)
     value = (z - 0.5) * (log(z) - 1.0) + (HALF_LOG_TWO_PI - 0.5) + stirling_remainder(z)
-    value = value - log(where(x < SHIFT, where(x < 0.0, x, shift_factors(x)[0]), 1.0))
-    return where(ops.equal(x, 1.0) | ops.equal(x, 2.0), 0.0, value)
+    return _mended(x, value - log(where(x < SHIFT, where(x < 0.0, x, shift_factors(x)[0]), 1.0)))
 
 
 def trigamma(x: Any) -> Any:
     inverse = 1.0 / shifted(x)
     series = inverse * (1.0 + inverse * (0.5 + inverse * polynomial(inverse * inverse, list(_BERNOULLI.values()))))
-    return series + where(x < SHIFT, sum(ops.divide(1.0, ops.square(x + k)) for k in range(SHIFT)), 0.0)
+    return series + where(x < SHIFT, sum(ops.square(ops.divide(1.0, x + k)) for k in range(SHIFT)), 0.0)

@@ -79,7 +79,7 @@ def expm1(x: Any) -> Any:
     return 2.0 * (p * half_scale + (half_scale - 0.5))
 
 
-def _log_ratio(s: Any) -> Any:
+def twice_atanh(s: Any) -> Any:
     """log((1 + s) / (1 - s)) for |s| < 0.172."""
     return (s * (s * s)) * polynomial(s * s, _ATANH_SERIES) + 2.0 * s
 
@@ -90,7 +90,7 @@ def log(x: Any) -> Any:
     biased = ops.from_bits(ops.bit_or(ops.shift_right(bits, 52), _TWO_52_BITS))
     exponent = biased - where(subnormal, 2.0**52 + 1023 + 54, 2.0**52 + 1023)
     mantissa = ops.from_bits(ops.bit_and(bits, 2**52 - 1) + _SQRT_HALF_BITS)
-    ordinary = exponent * LOG_2 + _log_ratio((mantissa - 1.0) / (mantissa + 1.0))
+    ordinary = exponent * LOG_2 + twice_atanh((mantissa - 1.0) / (mantissa + 1.0))
     return where(x > 0.0, where(x < math.inf, ordinary, x), where(ops.equal(x, 0.0), -math.inf, math.nan))
 
 
@@ -103,4 +103,4 @@ def log1p(x: Any) -> Any:
 def log1p_of_fraction(x: Any) -> Any:
     """log(1 + x) for x from 0 to 1, which needs no work on the bits."""
     large = x > math.sqrt(2) - 1
-    return _log_ratio(where(large, x - 1.0, x) / (x + where(large, 3.0, 2.0))) + where(large, LOG_2, 0.0)
+    return twice_atanh(where(large, x - 1.0, x) / (x + where(large, 3.0, 2.0))) + where(large, LOG_2, 0.0)

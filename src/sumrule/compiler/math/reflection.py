@@ -10,6 +10,8 @@ from sumrule.compiler.math.lanes import polynomial
 from sumrule.compiler.ops import Op, special, where
 
 _SINC_SERIES = [(-1) ** n * math.pi ** (2 * n) / math.factorial(2 * n + 1) for n in range(11)]
+_ROOT = 1.4616321449683622, 9.549995429965697e-17  # Of digamma, as a sum.
+_ABOUT_ROOT = 0.9676722454476212, -0.4427631689835921, 0.258499760955651
 
 
 def _sine(r: Any) -> Any:
@@ -30,7 +32,9 @@ def digamma(x: Any) -> Any:
     """NaN at the poles."""
     r = _past_pole(x)
     cotangent = where(ops.equal(r, 0.0), math.nan, math.pi * _sine(0.5 - abs(r)) / _sine(r))
-    return gamma.digamma(_mirrored(x)) - where(x > 0.0, 0.0, cotangent)
+    t = (x - _ROOT[0]) - _ROOT[1]
+    value = gamma.digamma(_mirrored(x)) - where(x > 0.0, 0.0, cotangent)
+    return where(abs(t) < gamma.BESIDE, t * polynomial(t, _ABOUT_ROOT), value)
 
 
 @special(lambda out, x: (digamma(x),))
@@ -43,7 +47,7 @@ def gammaln(x: Any) -> Any:
 def trigamma(x: Any) -> Any:
     """Infinite at the poles."""
     value = gamma.trigamma(_mirrored(x))
-    return where(x < 0.0, 1.0 / ops.square(_sine(_past_pole(x))) - value, value)
+    return where(x < 0.0, ops.square(1.0 / _sine(_past_pole(x))) - value, value)
 
 
 def _tgamma_of_array(x: Any) -> Any:

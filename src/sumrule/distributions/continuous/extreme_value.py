@@ -4,17 +4,16 @@ import math
 from typing import Any
 
 from sumrule.compiler.graph import Node
+from sumrule.compiler.math.beta import real_lchoose
 from sumrule.compiler.math.elementary import exp, expm1, log
-from sumrule.compiler.math.gamma import lgamma
+from sumrule.compiler.math.gamma import EULER, lgamma
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import LocationScale, Reparametrised
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import log_gumbel_sf, log_minus_log
-from sumrule.distributions.terms import times_log
-
-_EULER = 0.5772156649015329
+from sumrule.distributions.terms import log_power_density, log_scaled
 
 
 class Gumbel(LocationScale):
@@ -38,7 +37,7 @@ class Gumbel(LocationScale):
         return log_gumbel_sf(-z)
 
     def _z_moments(self) -> tuple[Any, Any]:
-        return _EULER, math.pi**2 / 6
+        return EULER, math.pi**2 / 6
 
     def _inverse(self, log_p: Node, log_q: Node) -> Any:
         return self._placed(-log_minus_log(log_p, log_q))
@@ -54,11 +53,10 @@ class _PowerOfExponential(Distribution):
         raise NotImplementedError
 
     def _log_exponential(self, x: Node) -> Any:
-        return self._power() * (log(x) - log(self.scale))
+        return self._power() * log_scaled(x, self.scale)
 
     def _log_density(self, x: Node) -> Any:
-        slope = times_log(self._power() - 1.0, log(x)) - self._power() * log(self.scale)
-        return log(self.shape) + slope - exp(self._log_exponential(x))
+        return log(self.shape) + log_power_density(x, self.scale, self._power()) - exp(self._log_exponential(x))
 
     def _mean(self) -> Any:
         step = 1.0 / self._power()
@@ -66,7 +64,7 @@ class _PowerOfExponential(Distribution):
 
     def _variance(self) -> Any:
         step = 1.0 / self._power()
-        excess = expm1(lgamma(1.0 + 2.0 * step) - 2.0 * lgamma(1.0 + step))
+        excess = expm1(real_lchoose(2.0 * step, step))
         return where(step > -0.5, square(self._mean()) * excess, math.inf)
 
 

@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.elementary import exp, log, log_expit, sin, softplus
+from sumrule.compiler.math.elementary import exp, log, log_expit, sin, softplus, tan
+from sumrule.compiler.math.lanes import polynomial
 from sumrule.compiler.ops import square, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import Symmetric
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import times_log
+from sumrule.distributions.terms import log_power_density, log_scaled
 
 
 class Logistic(Symmetric):
@@ -25,7 +26,7 @@ class Logistic(Symmetric):
     scale = Parameter(positive)
 
     def _z_log_density(self, z: Node) -> Any:
-        return z - 2.0 * softplus(z)
+        return -abs(z) - 2.0 * softplus(-abs(z))
 
     def _z_log_cdf(self, z: Node) -> Any:
         return log_expit(z)
@@ -50,11 +51,10 @@ class LogLogistic(Distribution):
     shape = Parameter(positive)
 
     def _log_odds(self, x: Node) -> Any:
-        return self.shape * (log(x) - log(self.scale))
+        return self.shape * log_scaled(x, self.scale)
 
     def _log_density(self, x: Node) -> Any:
-        power = times_log(self.shape - 1.0, log(x)) - self.shape * log(self.scale)
-        return log(self.shape) + power - 2.0 * softplus(self._log_odds(x))
+        return log(self.shape) + log_power_density(x, self.scale, self.shape) - 2.0 * softplus(self._log_odds(x))
 
     def _log_cdf(self, x: Node) -> Any:
         return log_expit(self._log_odds(x))
@@ -65,12 +65,12 @@ class LogLogistic(Distribution):
     def _inverse(self, log_p: Node, log_q: Node) -> Any:
         return self.scale * exp((log_p - log_q) / self.shape)
 
-    def _moment(self, order: float) -> Any:
-        angle = order * math.pi / self.shape
-        return where(self.shape > order, self.scale**order * angle / sin(angle), math.inf)
-
     def _mean(self) -> Any:
-        return self._moment(1.0)
+        angle = math.pi / self.shape
+        return where(self.shape > 1.0, self.scale * angle / sin(angle), math.inf)
 
     def _variance(self) -> Any:
-        return where(self.shape > 2.0, self._moment(2.0) - square(self._mean()), math.inf)
+        angle = math.pi / self.shape  # The variance over the squared mean is tan(angle) / angle - 1.
+        series = angle * angle * polynomial(angle * angle, (1 / 3, 2 / 15, 17 / 315))
+        excess = where(angle < 0.01, series, tan(angle) / angle - 1.0)
+        return where(self.shape > 2.0, square(self._mean()) * excess, math.inf)

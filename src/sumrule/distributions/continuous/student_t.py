@@ -7,7 +7,7 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import NORMAL
 from sumrule.compiler.math.beta import log_rising_excess
-from sumrule.compiler.math.elementary import atan2, exp, expm1, log, log1p, tan
+from sumrule.compiler.math.elementary import atan2, exp, expm1, log, log1p, log1p_square, tan
 from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.incomplete import log_betainc
 from sumrule.compiler.math.lanes import LOG_2
@@ -17,7 +17,7 @@ from sumrule.distributions.constraints import positive, real
 from sumrule.distributions.continuous.kinds import Half, Symmetric
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import from_smaller
-from sumrule.distributions.terms import log1p_square, log_gamma_draw
+from sumrule.distributions.terms import log_gamma_draw
 
 _LOG_PI = math.log(math.pi)
 
@@ -38,7 +38,7 @@ class StudentT(Symmetric):
         return log_rising_excess(0.5 * self.df, 0.5) - HALF_LOG_TWO_PI
 
     def _z_log_density(self, z: Node) -> Any:
-        return self._log_peak() - (0.5 * self.df + 0.5) * log1p_square(z, 1.0 / self.df)
+        return self._log_peak() - (0.5 * self.df + 0.5) * log1p_square(z * (1.0 / ops.sqrt(self.df)))
 
     def _z_log_cdf(self, z: Node) -> Any:
         return self._side(z, z * z)
@@ -81,9 +81,16 @@ class Cauchy(Symmetric):
     def _z_log_density(self, z: Node) -> Any:
         return -log1p_square(z) - _LOG_PI
 
-    def _z_log_cdf(self, z: Node) -> Any:
-        depth = where(z < 0.0, -z, z)
-        return from_smaller(z < 0.0, where(depth > 1e8, -log(depth), log(atan2(1.0, depth))) - _LOG_PI)
+    def _log_cdf(self, x: Node) -> Any:
+        return self._side(x - self.loc)
+
+    def _log_sf(self, x: Node) -> Any:
+        return self._side(self.loc - x)
+
+    def _side(self, gap: Node) -> Any:
+        depth = where(gap < 0.0, -gap, gap)
+        angle = where(depth > 1e8 * self.scale, log(self.scale) - log(depth), log(atan2(self.scale, depth)))
+        return from_smaller(gap < 0.0, angle - _LOG_PI)
 
     def _z_moments(self) -> tuple[Any, Any]:
         return math.nan, math.nan

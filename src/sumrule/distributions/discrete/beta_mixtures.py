@@ -16,10 +16,10 @@ from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Integers, counts, positive
 from sumrule.distributions.discrete.binomial import log_binomial
 from sumrule.distributions.discrete.chance import Logistic
-from sumrule.distributions.discrete.counts import SummedTails, poisson_draw, refined, with_value
+from sumrule.distributions.discrete.counts import SummedTails, poisson_draw, refined
 from sumrule.distributions.discrete.negative_binomial import geometric_draw
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import log_gamma_draw
+from sumrule.distributions.terms import log_gamma_draw, with_value
 
 _LEAD = 32.0  # Terms summed one by one, after which what is left of an infinite tail falls at least as this power.
 

@@ -11,7 +11,7 @@ from sumrule.compiler.math.saddle import log_binomial_term
 from sumrule.compiler.ops import FLOAT
 from sumrule.distributions.constraints import Integers, counts, extended_real, unit_interval
 from sumrule.distributions.discrete.chance import Chance, Trials
-from sumrule.distributions.discrete.counts import refined
+from sumrule.distributions.discrete.counts import or_next, refined
 from sumrule.distributions.parameters import Parameter
 
 
@@ -75,10 +75,10 @@ class Binomial(Trials):
         return log_binomial(x, self.n, self.chance)
 
     def _log_cdf(self, x: Node) -> Any:
-        return log_betainc(self.n - x, x + 1.0, self.chance.q, self.chance.p)
+        return or_next(self, x, log_betainc(self.n - x, x + 1.0, self.chance.q, self.chance.p))
 
     def _log_sf(self, x: Node) -> Any:
-        return log_betainc(x + 1.0, self.n - x, self.chance.p, self.chance.q)
+        return or_next(self, x + 1.0, log_betainc(x + 1.0, self.n - x, self.chance.p, self.chance.q))
 
     def _random(self, stream: Node) -> Any:
         return self.chance.draw(stream, self.n)

@@ -8,7 +8,7 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import POISSON
 from sumrule.compiler.math.elementary import log1mexp
-from sumrule.compiler.ops import special, where
+from sumrule.compiler.ops import where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Condition, Interval
 from sumrule.distributions.terms import is_moderate
@@ -41,10 +41,9 @@ def refined(count: Any, textbook: Any, careful: Callable[[], Any]) -> Any:
     return where((count >= _LARGE) & ops.is_finite(value), value, textbook)
 
 
-@special(lambda out, formula, value: (1.0, None))
-def with_value(formula: Any, value: Any) -> Any:
-    """A more accurate ``value`` of ``formula``, whose derivatives are kept."""
-    return value
+def or_next(family: Distribution, x: Node, tail: Any) -> Any:
+    """A log tail, or where a rate or a chance has underflowed, its first term: the probability of ``x``."""
+    return where(ops.equal(tail, -math.inf), family._log_density(x), tail)
 
 
 class SummedTails(Distribution):

@@ -4,15 +4,19 @@ from typing import Any
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
+from sumrule.compiler.graph.payloads import BINOMIAL
 from sumrule.compiler.math.beta import lchoose
 from sumrule.compiler.math.elementary import log
 from sumrule.compiler.math.series import log_series
-from sumrule.compiler.ops import FLOAT, where
+from sumrule.compiler.ops import FLOAT, INT, where
 from sumrule.distributions.constraints import Condition, Integers, counts
 from sumrule.distributions.discrete.binomial import log_binomial
 from sumrule.distributions.discrete.chance import Logistic
 from sumrule.distributions.discrete.counts import SummedTails, refined
 from sumrule.distributions.parameters import Parameter
+from sumrule.distributions.terms import is_moderate
+
+_ROUNDS = 5  # They leave a few items to draw, of up to 2^63.
 
 
 def _log_hypergeometric(count: Any, n: Any, a: Any, b: Any) -> Any:
@@ -56,6 +60,19 @@ class Hypergeometric(SummedTails):
         terms = ops.maximum(last - ops.maximum(n - b, 0.0), 0.0)
         earlier = log_series((1.0, 1.0 + b - n), (-a, -n), last - 1.0, -terms)
         return _log_hypergeometric(last, n, a, b) + earlier, is_low
+
+    def _random(self, stream: Node) -> Any:
+        """Taking each item by chance gives a fair sample of nearly the right size. The surplus is put back, or the
+        shortfall taken, by a draw of the same kind about the square root as large; the last is by inversion."""
+        n, a, b, sign, drawn = self.n, self.a, self.b, graph.constant(1), graph.constant(0)
+        for _ in range(0 if is_moderate(n, most=100) else _ROUNDS):
+            p = n / ops.maximum(graph.cast(a, FLOAT) + b, 1.0)
+            good, bad = (graph.random(BINOMIAL, stream, count, p) for count in (a, b))
+            is_over = good + bad > n
+            n, a, b = abs(good + bad - n), where(is_over, good, a - good), where(is_over, bad, b - bad)
+            drawn, sign = drawn + sign * good, where(is_over, -sign, sign)
+        rest = SummedTails._random(Hypergeometric.trusting(n=n, a=a, b=b), stream)
+        return drawn + sign * graph.cast(rest, INT)
 
     def _mean(self) -> Any:
         n, a, b = self._sizes()

@@ -13,9 +13,9 @@ from sumrule.compiler.ops import FLOAT, INT, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Condition, Constraint, counts, positive, simplex
 from sumrule.distributions.discrete.categorical import Shares
-from sumrule.distributions.discrete.counts import log_scale, refined, with_value
+from sumrule.distributions.discrete.counts import log_scale, refined
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import log_gamma_draw, times_log
+from sumrule.distributions.terms import log_gamma_draw, times_log, with_value
 from sumrule.errors import ModelError
 
 

@@ -15,7 +15,7 @@ from sumrule.compiler.ops import FLOAT, special, where
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import Interval, counts, nonnegative, positive, real
 from sumrule.distributions.discrete.chance import Trials
-from sumrule.distributions.discrete.counts import LARGEST_DRAW, log_scale, poisson_draw, refined
+from sumrule.distributions.discrete.counts import LARGEST_DRAW, log_scale, or_next, poisson_draw, refined
 from sumrule.distributions.discrete.poisson import exp_of, times_log_of
 from sumrule.distributions.parameters import Parameter
 
@@ -70,7 +70,7 @@ class _Waiting(Distribution):
 
     def _log_sf(self, x: Node) -> Any:
         successes, p, q = self._trials()
-        return log_betainc(x + 1.0, successes, q, p)
+        return or_next(self, x + 1.0, log_betainc(x + 1.0, successes, q, p))
 
     def _random(self, stream: Node) -> Any:
         successes, p, q = self._trials()

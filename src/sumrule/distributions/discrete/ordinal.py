@@ -7,6 +7,7 @@ from sumrule.compiler import graph
 from sumrule.compiler.graph import Node
 from sumrule.compiler.graph.payloads import EXPONENTIAL, NORMAL
 from sumrule.compiler.math.elementary import log, log1mexp, log_expit
+from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.normal import log_ndtr
 from sumrule.compiler.ops import where
 from sumrule.distributions.constraints import ordered, real
@@ -86,4 +87,9 @@ class OrderedProbit(_Ordinal):
         lower, upper = (self._pick(edge, x) - self.eta for edge in self._edges())
         mirror = lower + upper > 0.0  # The two CDFs are subtracted in the left tail, where both keep their digits.
         near, far = where(mirror, -lower, upper), where(mirror, -upper, lower)
-        return log_ndtr(near) + where(far > -math.inf, log1mexp(log_ndtr(far) - log_ndtr(near)), 0.0)
+        wide = log_ndtr(near) + where(far > -math.inf, log1mexp(log_ndtr(far) - log_ndtr(near)), 0.0)
+        widths, centre = self._edges()[1] - self._edges()[0], 0.5 * (lower + upper)
+        width = self._pick(widths, x)
+        level = self._pick(log(widths) - HALF_LOG_TWO_PI, x) - 0.5 * centre * centre
+        narrow = level + width * width * (centre * centre - 1.0) * (1 / 24)
+        return where(width * (1.0 + abs(centre)) < 1e-3, narrow, wide)

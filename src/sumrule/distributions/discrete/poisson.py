@@ -11,7 +11,7 @@ from sumrule.compiler.math.saddle import log_poisson_term
 from sumrule.compiler.ops import FLOAT
 from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import counts, nonnegative
-from sumrule.distributions.discrete.counts import log_scale, poisson_draw, refined
+from sumrule.distributions.discrete.counts import log_scale, or_next, poisson_draw, refined
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.terms import times_log
 
@@ -51,7 +51,7 @@ class Poisson(Distribution):
         return log_gammaincc(x + 1.0, self._mean())
 
     def _log_sf(self, x: Node) -> Any:
-        return log_gammainc(x + 1.0, self._mean())
+        return or_next(self, x + 1.0, log_gammainc(x + 1.0, self._mean()))
 
     def _random(self, stream: Node) -> Any:
         return poisson_draw(stream, self._mean())

@@ -16,6 +16,8 @@ from sumrule.distributions.multivariate.base import Multivariate, log_diagonal, 
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.terms import log_gamma_draw
 
+_SMALL_UNIT = 2.0**-520  # Any float, in this unit, can be squared.
+
 
 def _by_columns(change: Callable[[Node, Node], Node], matrix: Node, vectors: Node) -> Node:
     """``change(matrix, columns)`` for each vector. Those that share a matrix are the columns of one call."""
@@ -48,10 +50,9 @@ class Elliptical(Multivariate):
         self.parameters[name] = self._fitted(matrix, 2, name)
         self.parameters["loc"] = self._fitted(loc, 1, "loc") if loc.shape else graph.broadcast_to(loc, self.event_shape)
 
-    def _squared_distance(self, x: Node) -> Node:
+    def _whitened(self, x: Node) -> Node:
         whiten = _times_transpose if "precision" in self.parameters else linalg.solve_triangular
-        white = _by_columns(whiten, self._factor(), x - self.parameters["loc"])
-        return graph.total(white * white, -1)
+        return _by_columns(whiten, self._factor(), x - self.parameters["loc"])
 
     def _log_normal_constant(self) -> Any:
         half_log_determinant = graph.total(log_diagonal(self._factor()), -1)
@@ -90,7 +91,7 @@ class MultivariateNormal(Elliptical):
     precision = Parameter(cov_matrix, instead_of="covariance", stan="multi_normal_prec")
 
     def _log_density(self, x: Node) -> Any:
-        return -0.5 * self._squared_distance(x) + self._log_normal_constant()
+        return -0.5 * graph.total(ops.square(self._whitened(x)), -1) + self._log_normal_constant()
 
     def _random(self, stream: Node) -> Any:
         return self.loc + self._normal_noise(stream)
@@ -117,7 +118,11 @@ class MultivariateStudentT(Elliptical):
 
     def _log_density(self, x: Node) -> Any:
         df, half_length = self.df, 0.5 * graph.as_node(self.length)
-        fall = (0.5 * df + half_length) * log1p(self._squared_distance(x) * (1.0 / df))
+        white = self._whitened(x)
+        near, far = (graph.total(ops.square(white * unit), -1) * (1.0 / df) for unit in (1.0, _SMALL_UNIT))
+        is_near = near < 1e300
+        spread = where(is_near, log1p(near), log(far) - 2.0 * math.log(_SMALL_UNIT))
+        fall = (0.5 * df + half_length) * spread
         return self._log_normal_constant() + log_rising_excess(0.5 * df, half_length) - fall
 
     def _random(self, stream: Node) -> Any:

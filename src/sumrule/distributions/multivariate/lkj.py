@@ -6,11 +6,12 @@ from typing import Any
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Dim, Node
 from sumrule.compiler.math.beta import lbeta, log_rising
-from sumrule.compiler.math.elementary import exp
+from sumrule.compiler.math.elementary import exp, log1p
 from sumrule.compiler.ops import where
 from sumrule.distributions.constraints import cholesky_factor_corr, corr_matrix, counts, positive
 from sumrule.distributions.multivariate.base import Multivariate, bartlett, log_diagonal, per_event
 from sumrule.distributions.parameters import Parameter
+from sumrule.distributions.terms import with_value
 from sumrule.errors import ModelError
 
 
@@ -56,7 +57,10 @@ class LKJ(Correlations):
 
     def _log_density(self, x: Node) -> Any:
         factor, holds = linalg.try_cholesky(x)
-        weight = 2.0 * (self.eta - 1.0) * graph.total(log_diagonal(factor), -1)
+        row, column = graph.grid(self.event_shape)
+        # A diagonal entry near 1 has lost the digits that a large eta magnifies. The rest of its row has them.
+        rest, logs = graph.total(where(row > column, factor * factor, 0.0), -1), 2.0 * log_diagonal(factor)
+        weight = (self.eta - 1.0) * graph.total(with_value(logs, where(rest < 0.5, log1p(-rest), logs)), -1)
         return where(holds, weight, -math.inf) - self._log_volume()
 
     def _random(self, stream: Node) -> Any:

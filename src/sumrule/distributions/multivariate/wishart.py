@@ -6,11 +6,12 @@ from typing import Any
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Dim, Node
 from sumrule.compiler.math.beta import log_rising
-from sumrule.compiler.math.elementary import exp
-from sumrule.compiler.math.gamma import lgamma
+from sumrule.compiler.math.elementary import exp, log
+from sumrule.compiler.math.gamma import HALF_LOG_TWO_PI
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import where
 from sumrule.distributions.constraints import Condition, Constraint, cholesky_factor_cov, cov_matrix, positive
+from sumrule.distributions.continuous.gamma import ChiSquare
 from sumrule.distributions.multivariate.base import Multivariate, bartlett, log_diagonal, per_event
 from sumrule.distributions.parameters import Parameter
 
@@ -30,21 +31,28 @@ class Covariances(Multivariate):
         enough = Condition(self.df > self.length - 1, (self.df, self.length), "is {0:.12g} with {1:.0f} dimensions")
         self.require("df", "df to be greater than the number of dimensions less 1", enough)
 
-    def _log_kernel(self, factor: Node) -> Any:
+    def _bartlett(self, factor: Node) -> Node:
+        """One of this factor and the scale's, divided by the other: normal values under a diagonal of chi values."""
         raise NotImplementedError
+
+    def _log_matrix_density(self, factor: Node) -> Any:
+        """Through the triangle's entries, whose densities do not cancel at a large df."""
+        triangle, steps, (row, column) = self._bartlett(factor), graph.iota(self.length), graph.grid(self.event_shape)
+        chi, df = graph.diagonal(triangle), per_event(self.df, 1) - steps
+        squares = ChiSquare.trusting(df=df)._log_density(chi * chi)
+        stretch = (steps + 2.0) * log(chi) - (self.length + 1) * log_diagonal(factor)
+        below = graph.total(where(row > column, triangle * triangle, 0.0), (-2, -1))
+        return graph.total(squares + stretch - steps * HALF_LOG_TWO_PI, -1) - 0.5 * below
 
     def _random_factor(self, stream: Node) -> Node:
         raise NotImplementedError
 
     def _log_density(self, x: Node) -> Any:
-        steps = graph.iota(self.length)
-        halves = 0.5 * per_event(self.df, 1)
-        constant = graph.total(lgamma(halves - 0.5 * steps) + halves * LOG_2 + 0.5 * math.log(math.pi) * steps, -1)
         if self.support is cov_matrix:
             factor, holds = linalg.try_cholesky(x)
-            return where(holds, self._log_kernel(factor), -math.inf) - constant
-        log_jacobian = graph.total((self.length - steps) * log_diagonal(x) + LOG_2, -1)
-        return self._log_kernel(x) + log_jacobian - constant
+            return where(holds, self._log_matrix_density(factor), -math.inf)
+        log_jacobian = graph.total((self.length - graph.iota(self.length)) * log_diagonal(x) + LOG_2, -1)
+        return self._log_matrix_density(x) + log_jacobian
 
     def _random(self, stream: Node) -> Any:
         factor = self._random_factor(stream)
@@ -59,15 +67,6 @@ class Covariances(Multivariate):
         """For each entry of the scale's factor, the sum of squares to its right."""
         row, column = graph.grid(self.event_shape)
         return ops.square(self._factor()) @ graph.cast(row > column, ops.FLOAT)  # type: ignore[no-any-return]
-
-
-def _half_log_determinant(factor: Node) -> Node:
-    return graph.total(log_diagonal(factor), -1)
-
-
-def _half_trace(divisor: Node, factor: Node) -> Any:
-    """Half the trace of the inverse of one matrix times another, from their factors."""
-    return 0.5 * graph.total(ops.square(linalg.solve_triangular(divisor, factor)), (-2, -1))
 
 
 def _chi_mean(df: Any) -> Any:
@@ -92,9 +91,8 @@ class Wishart(Covariances):
     scale = Parameter(cov_matrix)
     cholesky = Parameter(cholesky_factor_cov, instead_of="scale")
 
-    def _log_kernel(self, factor: Node) -> Any:
-        own = (self.df - (self.length + 1)) * _half_log_determinant(factor)
-        return own - self.df * _half_log_determinant(self._factor()) - _half_trace(self._factor(), factor)
+    def _bartlett(self, factor: Node) -> Node:
+        return linalg.solve_triangular(self._factor(), factor)
 
     def _column_df(self) -> Any:
         return per_event(self.df, 1) - graph.iota(self.length)
@@ -143,9 +141,8 @@ class InverseWishart(Covariances):
     scale = Parameter(cov_matrix)
     cholesky = Parameter(cholesky_factor_cov, instead_of="scale")
 
-    def _log_kernel(self, factor: Node) -> Any:
-        own = (self.df + (self.length + 1)) * _half_log_determinant(factor)
-        return self.df * _half_log_determinant(self._factor()) - own - _half_trace(factor, self._factor())
+    def _bartlett(self, factor: Node) -> Node:
+        return linalg.solve_triangular(factor, self._factor())
 
     def _column_df(self) -> Any:
         return per_event(self.df, 1) - (self.length - 1 - graph.iota(self.length))

@@ -2,13 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec
 
 from sumrule.compiler import graph
 from sumrule.errors import DataError, ModelError, SumruleError, did_you_mean
 from sumrule.frontend.python.assembly import assemble
-from sumrule.frontend.python.data import snapshot, trace_argument
+from sumrule.frontend.python.data import require_one_order, snapshot, trace_argument
 from sumrule.frontend.python.recording import Recording, active_recording, record
 from sumrule.models import Model
 
@@ -41,8 +41,9 @@ class PythonModel(Model):
         self.require_arguments(replacements)
         return PythonModel(self.function, self._arguments | replacements)
 
-    def require_arguments(self, names: Iterable[str]) -> None:
-        for name in names:
+    def require_arguments(self, given: Mapping[str, Any]) -> None:
+        require_one_order(given)
+        for name in given:
             if name not in self._arguments:
                 hint = did_you_mean(name, self._arguments) or f"It has {', '.join(self._arguments) or 'none'}."
                 raise DataError(f"The model {self.name} has no argument '{name}'.", graph.current_span(), hint)
@@ -70,7 +71,9 @@ def model(function: Callable[Arguments, Any]) -> Callable[Arguments, PythonModel
         if active_recording() is not None:
             hint = "Leave @sr.model off a function that is only a part of a model."
             raise ModelError(f"The model {bind.__name__} was called inside another.", graph.current_span(), hint)
-        return PythonModel(bind, _by_name(bind, args, keywords))
+        arguments = _by_name(bind, args, keywords)
+        require_one_order(arguments)
+        return PythonModel(bind, arguments)
 
     return bind
 

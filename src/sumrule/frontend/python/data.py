@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,27 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, np.ndarray) or (library == "pandas" and hasattr(value, "copy")):
         return value.copy()
     return value.clone() if library == "polars" and hasattr(value, "clone") else value
+
+
+def require_one_order(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position, which is not what is meant if pandas has labelled the same rows in two orders."""
+    firsts: list[tuple[str, Any]] = []
+    for name, value in arguments.items():
+        if not (type(value).__module__.startswith("pandas") and hasattr(value, "iloc")):
+            continue
+        index = value.index
+        for other, known in firsts:
+            if index.equals(known):
+                break
+            if len(index) == len(known) and index.is_unique and index.isin(known).all():
+                raise DataError(
+                    f"{name} and {other} label the same rows in different orders: {list(index[:5])!s:.80} against "
+                    f"{list(known[:5])!s:.80}, at the start.",
+                    graph.current_span(),
+                    f"Pass {name}.reindex({other}.index) to match them by label, or {name}.to_numpy() by position.",
+                )
+        else:
+            firsts.append((name, index))
 
 
 def trace_argument(name: str, value: Any) -> Any:

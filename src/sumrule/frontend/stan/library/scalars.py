@@ -50,13 +50,9 @@ def _lmultiply(a: Node, b: Node) -> Any:
     return where(ops.equal(a, 0.0) & ops.equal(b, 0.0), 0.0, a * log(b))
 
 
-def _log_rising(x: Any, n: Any) -> Any:
-    return where(abs(n) < beta.SLIGHT, beta.log_rising_slightly(x, n), beta.log_rising(x, n))
-
-
 def _log_falling(x: Node, n: Node) -> Any:
     is_positive = (x > -1.0) & (x - n > -1.0)
-    return where(is_positive, -_log_rising(x + 1.0, -n), lgamma(x + 1.0) - lgamma(x - n + 1.0))
+    return where(is_positive, -beta.real_log_rising(x + 1.0, -n), lgamma(x + 1.0) - lgamma(x - n + 1.0))
 
 
 def _lmgamma(k: Node, x: Node) -> Any:
@@ -78,7 +74,7 @@ _FORMULAS: dict[str, Formula] = {
     "fmin": lambda a, b: where((a < b) | ops.is_nan(b), a, b),
     "inv": lambda x: 1.0 / x,
     "inv_sqrt": lambda x: 1.0 / ops.sqrt(x),
-    "inv_square": lambda x: 1.0 / (x * x),
+    "inv_square": lambda x: ops.square(1.0 / x),
     "pow": fn.power,
     "exp2": lambda x: fn.power(2.0, x),
     "ldexp": lambda x, n: x * fn.power(2.0, n),
@@ -110,9 +106,9 @@ _FORMULAS: dict[str, Formula] = {
     "digamma": reflection.digamma,
     "trigamma": reflection.trigamma,
     "beta": lambda a, b: exp(beta.lbeta(a, b)),
-    "lbeta": beta.lbeta,
-    "lchoose": beta.lchoose,
-    "log_rising_factorial": _log_rising,
+    "lbeta": beta.real_lbeta,
+    "lchoose": beta.real_lchoose,
+    "log_rising_factorial": beta.real_log_rising,
     "log_falling_factorial": _log_falling,
     "gamma_p": lambda a, x: exp(incomplete.log_gammainc(a, x)),
     "gamma_q": lambda a, x: exp(incomplete.log_gammaincc(a, x)),

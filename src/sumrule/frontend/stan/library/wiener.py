@@ -28,6 +28,7 @@ _DOMAINS = {
     "var_tau": nonnegative,
 }
 _LATE = 0.5  # The scaled time from which the sine series is used. On its own side, each series below is exact to 1e-16.
+_BRIEF = 1e-6  # Delays that vary by less than this share of the time are taken at their middle.
 _STARTS = 24  # Gauss-Legendre nodes.
 
 
@@ -56,23 +57,25 @@ def _over_starts(t: Node, alpha: Node, beta: Node, delta: Node, spread: Node, wi
 def _one_trial(name: str, y: Node, alpha: Node, tau: Node, *rest: Node) -> Any:
     """The delay lies up to ``lag`` above tau, so the diffusion took between ``shortest`` and ``longest``."""
     *others, lag = rest
-    longest = y - tau
-    shortest = ops.maximum(longest - lag, 0.0)
+    is_spread = lag > _BRIEF * (y - tau)
+    longest = y - tau - where(is_spread, 0.0, 0.5 * lag)
+    shortest = where(is_spread, ops.maximum(longest - lag, 0.0), longest)
 
-    def mass(lower: Any, upper: Any, weight: Callable[[Node], Any]) -> Any:
+    def mass(lower: Any, upper: Any, weight: Callable[[Node], Any], log_unit: Any = 0.0) -> Any:
         def integrand(t: Node, _: Node) -> Any:
-            return weight(t) * exp(_over_starts(t, alpha, *others))
+            return weight(t) * exp(_over_starts(t, alpha, *others) - log_unit)
 
         return solvers.integrate(integrand, graph.as_node(lower), graph.as_node(upper))
 
     if name == "wiener_lpdf":
         sharp = _over_starts(longest, alpha, *others)
-        return where(lag > 0.0, log(mass(shortest, longest, lambda t: 1.0 / lag)), sharp)
+        unit = ops.stop_gradient(ops.maximum(sharp, _over_starts(0.5 * (shortest + longest), alpha, *others)))
+        return where(is_spread, log(mass(shortest, longest, lambda t: 1.0 / lag, unit)) + unit, sharp)
     if name == "wiener_lcdf_unnorm":
         sure, doubtful = mass(0.0, shortest, lambda t: 1.0), lambda t: (longest - t) / lag
     else:
         sure, doubtful = mass(longest, math.inf, lambda t: 1.0), lambda t: 1.0 - (longest - t) / lag
-    return log(sure + where(lag > 0.0, mass(shortest, longest, doubtful), 0.0))
+    return log(sure + where(is_spread, mass(shortest, longest, doubtful), 0.0))
 
 
 @builtin("wiener_lpdf wiener_lcdf_unnorm wiener_lccdf_unnorm")
