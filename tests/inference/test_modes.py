@@ -3,6 +3,7 @@ import pytest
 from pytest import approx
 
 import sumrule as sr
+from sumrule.inference.landmarks import landmarks
 from sumrule.posterior import particles
 
 TWO_MODES = sr.from_stan(
@@ -48,3 +49,45 @@ def test_what_cannot_be_afforded_is_reported_as_failed(monkeypatch):
     with pytest.warns(sr.SumruleWarning, match="wrong weights"):
         post = sr.infer(TWO_MODES, seed=1)
     assert post.method == "nuts" and "would cost too much" in post.explain()
+
+
+HERE, THERE = np.random.default_rng(0).normal(0, 3, (2, 6))
+NEEDLE = sr.from_stan(
+    code="""data { vector[6] here; vector[6] there; } parameters { vector[6] x; }
+    model { target += log_mix(0.3, normal_lpdf(x | there, 0.05), normal_lpdf(x | here, 1)); }""",
+    data={"here": HERE, "there": THERE},
+)
+
+
+@pytest.mark.parametrize("method", ["auto", "importance"])
+def test_a_narrow_mode_is_found_where_the_model_puts_it(method):
+    share = sr.infer(NEEDLE, method, seed=1).prob(lambda x: np.sum((x - THERE) ** 2) < 1)
+    assert share.error < 0.02 and share.value == approx(0.3, abs=4 * share.error)
+
+
+@pytest.mark.parametrize("method", ["metropolis", "laplace", "advi", "pathfinder"])
+def test_a_method_that_stays_in_one_mode_says_so(method):
+    with pytest.warns(sr.SumruleWarning, match=r'leave out a mode, at another value of x\[.*method="smc"'):
+        sr.infer(NEEDLE, method, seed=1)
+
+
+def test_landmarks_move_unknowns_together_and_respect_their_limits():
+    code = """parameters { real a; real<lower=0> b; real c; } model { c ~ normal(7, 1);
+    target += log_sum_exp(-square(a - 3) - square(b - 9), -square(a + 5) - square(b - 2)); }"""
+    found = landmarks(sr.from_stan(code=code), np.zeros(3))
+    for a, b in [(3, 9), (-5, 2), (3, 1), (0, 2)]:
+        assert np.isclose(found, [a, np.log(b), 0]).all(axis=1).any()
+    assert not found[:, 2].any()
+
+
+def test_a_funnel_written_by_hand_is_straightened():
+    model = sr.from_stan(
+        code="""parameters { real v; real m; vector[8] x; }
+        model { v ~ normal(0, 3); m ~ normal(2, 1); target += -3 * sum(log1p(square(x - m) * exp(-v) / 5)) - 4 * v; }"""
+    )
+    post = sr.infer(model, seed=1)
+    tail = post.prob(lambda v: v < -5)
+    assert "the spread of x follows v. It was run again with the funnel straightened" in post.explain()
+    assert tail.error < 0.01 and tail.value == approx(0.0478, abs=4 * tail.error)
+    point = model.unconstrain({name: post.draws(name)[0, 0] for name in ("v", "m", "x")})
+    assert post.stats["log_density"][0, 0] == approx(model.log_density(point)[0])

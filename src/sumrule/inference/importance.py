@@ -11,6 +11,7 @@ from sumrule.diagnostics.pareto import k_limit, log_mean_exp, smooth
 from sumrule.errors import InferenceError
 from sumrule.inference import peaks
 from sumrule.inference.batches import BatchDensity, for_values
+from sumrule.inference.landmarks import landmarks
 from sumrule.inference.proposals import FREEDOM, Dense, Mixture
 from sumrule.inference.starts import Init, starting_points
 from sumrule.models import Model
@@ -91,7 +92,7 @@ def survey(model: Model, init: Init, rng: "np.random.Generator") -> tuple[Dense,
     """A shape wide enough to cover the posterior, and those of the modes that matter."""
     density = model.density
     near = starting_points(model, init, [rng] * (len(init) if isinstance(init, Sequence) else 2))
-    starts = np.concatenate([near, peaks.spread_starts(np.zeros(model.dim), _STARTS, rng)])
+    starts = np.concatenate([near, landmarks(model, near[0]), peaks.spread_starts(np.zeros(model.dim), _STARTS, rng)])
     modes = peaks.distinct(density, peaks.climb(density, starts, _CLIMB, 1e-6), MOST_MODES)
     masses = np.array([peaks.log_mass(density, mode, rng) for mode in modes])
     modes = [modes[k] for k in np.argsort(-masses) if masses[k] > masses.max() - _NEGLIGIBLE]

@@ -10,8 +10,10 @@ from sumrule.errors import InferenceError
 from sumrule.inference import importance, peaks
 from sumrule.inference.batches import BatchDensity, for_values
 from sumrule.inference.proposals import Dense, LowRank, Mixture
+from sumrule.inference.scouting import missed_modes
 from sumrule.inference.starts import Init
 from sumrule.inference.turns import streams
+from sumrule.posterior.estimate import Estimate
 from sumrule.posterior.points import counted
 from sumrule.posterior.resampled import USE_NUTS, ResampledSource, weighted
 from sumrule.rewrites import Problem
@@ -52,7 +54,9 @@ def _judged(
         kept = possible[np.arange(count) * len(possible) // count]
         how = "Its draws are those of the approximation, and their errors leave out how far off that is."
     outcome = weighted(problem, method, points[kept], weights, [detail, how])
-    return ResampledSource(problem, outcome._replace(problems=[*outcome.problems, *problems]), chains, seed)
+    if missed := missed_modes(model, outcome.points, rng) if weights.reliable else []:
+        outcome = outcome._replace(log_integral=Estimate(weights.log_mean, math.inf))
+    return ResampledSource(problem, outcome._replace(problems=[*missed, *outcome.problems, *problems]), chains, seed)
 
 
 def laplace(problem: Problem, init: Init = None, **settings: Any) -> ResampledSource:

@@ -1,5 +1,6 @@
 """The methods by name. A new one is a ``PointSource`` in a file of its own, and a row here."""
 
+import contextlib
 import importlib
 import math
 import secrets
@@ -18,8 +19,10 @@ from sumrule.posterior.points import PointSource
 from sumrule.posterior.sampled import SampledSource
 from sumrule.rewrites import Problem
 from sumrule.rewrites.groups import Trial
+from sumrule.rewrites.words import listed
 
 NUTS_OPTIONS = ("init", "warmup", "target_accept", "max_depth", "keep_warmup", "threads")
+_AFFORDABLE = 1e11  # Instructions of a run that may be repeated.
 
 
 class Route(NamedTuple):
@@ -61,12 +64,34 @@ def _auto(problem: Problem, **settings: Any) -> PointSource:
         if reason.peaks and not settings.get("init"):  # So that R-hat shows it if chains cannot pass between them.
             settings["init"] = [reason.peaks[k % len(reason.peaks)] for k in range(settings["chains"])]
     source = _nuts(problem, **settings)
-    source.remarks.append(remark)
+    if not source.diagnostics.ok and not source.partial and source.chains.modes is None:
+        source = _through_funnel(source, **settings)
+    source.remarks.insert(0, remark)
     if (modes := source.chains.modes) is None or (not modes.missed and source.diagnostics.ok):
         return source
     from sumrule.posterior.particles import across_modes
 
     return across_modes(source, settings["progress"], settings.get("threads"))
+
+
+def _through_funnel(source: SampledSource, **settings: Any) -> SampledSource:
+    """If the draws show a funnel, one more run in coordinates that straighten it, which is taken if it passes."""
+    from sumrule.inference.funnels import straightened
+
+    model = source.problem.model
+    if not settings["recentre"] or (coordinates := straightened(model, source.positions)) is None:
+        return source
+    names = listed(list(dict.fromkeys(model.coordinate_name(k).partition("[")[0] for k in coordinates.wide)))
+    funnel = f"a funnel, in which the spread of {names} follows {model.coordinate_name(coordinates.neck)}"
+    if source.chains.gradients * coordinates.density.cost > _AFFORDABLE:
+        source.remarks.append(f"The draws show {funnel}. A second run would cost too much.")
+        return source
+    with contextlib.suppress(InferenceError):
+        if (again := _nuts(source.problem, **settings, coordinates=coordinates)).diagnostics.ok:
+            again.remarks.append(f"A first run failed in {funnel}. It was run again with the funnel straightened.")
+            return again
+    source.remarks.append(f"The draws show {funnel}. A second run, with the funnel straightened, did not pass either.")
+    return source
 
 
 def _later(method: str, place: str, most: float, *options: str) -> Route:

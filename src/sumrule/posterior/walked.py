@@ -3,6 +3,8 @@
 from typing import Any
 
 from sumrule.inference import metropolis
+from sumrule.inference.scouting import missed_modes
+from sumrule.inference.turns import streams
 from sumrule.posterior.points import counted
 from sumrule.posterior.sampled import SampledSource
 from sumrule.rewrites import Problem
@@ -22,4 +24,7 @@ class WalkedSource(SampledSource):
 
 
 def walked(problem: Problem, **settings: Any) -> WalkedSource:
-    return WalkedSource(problem, metropolis.sample(problem.model, **settings))
+    model, source = problem.model, WalkedSource(problem, metropolis.sample(problem.model, **settings))
+    if not source.partial:
+        source.doubts += missed_modes(model, source.positions.reshape(-1, model.dim), *streams(source.seed, 1, 2))
+    return source

@@ -41,13 +41,14 @@ def sample(
     threads: int | None = None,
     recentre: bool = False,
     remedies: bool = False,
+    coordinates: Coordinates | None = None,
 ) -> Chains:
     """One seed gives the same draws at any thread count. Ctrl-C returns the draws so far, marked partial."""
     seed = secrets.randbits(63) if seed is None else int(seed)
     _check_options(warmup, target_accept, max_depth, threads)
     positions, stats = _storage(chains, draws, model.dim), _storage(chains, draws, len(STATS))
     rngs = [np.random.Generator(np.random.SFC64(stream)) for stream in np.random.SeedSequence(seed).spawn(chains)]
-    coordinates = recentred(model) if recentre and warmup != 0 else Coordinates(model.density)
+    coordinates = coordinates or (recentred(model) if recentre and warmup != 0 else Coordinates(model.density))
     runners = [
         Runner(coordinates.density, start, rng, warmup != 0, target_accept, max_depth)
         for start, rng in zip(starting_points(model, init, rngs, coordinates), rngs, strict=True)
@@ -87,7 +88,7 @@ def sample(
         partial = False
         if remedies:
             spent = sum(runner.chain.system.gradients for runner in runners)
-            modes = scout(coordinates, positions, stats[..., STATS.index("log_density")], spent, rngs[0])
+            modes = scout(model, coordinates, positions, stats[..., STATS.index("log_density")], spent, rngs[0])
     times += [time.perf_counter()] * 2
 
     positions, stats = coordinates.reported(positions[:, :kept], stats[:, :kept])

@@ -9,6 +9,7 @@ import numpy as np
 from sumrule.compiler.graph import Array
 from sumrule.errors import InferenceError, SumruleError
 from sumrule.inference.batches import BatchDensity
+from sumrule.inference.landmarks import landmarks
 from sumrule.inference.quadrature import scan
 from sumrule.inference.quadrature.lattice import Effort, Escapes, Lattice, Unresolved
 from sumrule.inference.quadrature.modes import Mode, climb, distinct, scattered, weighty
@@ -59,6 +60,8 @@ class Integral:
 
     def _search(self, hints: Sequence[Array]) -> Lattice:
         points = np.vstack([scan.scan(self.model, self.reach, self._affordable(1), 0), *hints])
+        if self.model.dim > 2:  # With fewer, the scan crosses enough of the numbers.
+            points = np.vstack([points, landmarks(self.model, np.zeros(self.model.dim))])
         heights = np.fmax(self.density(points), -np.inf)
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
