@@ -5,6 +5,7 @@ from scipy import stats
 from worked_models import LINE, TOSSES, coin, line, two_waits, unknown_mean
 
 import sumrule as sr
+from sumrule.symbolic import limits
 
 sp = pytest.importorskip("sympy")
 a, b = sp.symbols("a b", positive=True)
@@ -113,6 +114,14 @@ def test_an_element_of_a_simplex_in_stan():
     code = "data { array[3] int y; } parameters { simplex[3] p; } model { y ~ multinomial(p); }"
     density = sr.closed_form(sr.from_stan(code=code, data={"y": [1, 2, 4]}), "p[3]")
     assert values(density, "p[3]", [0.4, 0.7]) == approx(stats.beta(5, 5).pdf([0.4, 0.7]))
+
+
+@pytest.mark.parametrize("forks", {False, limits._CAN_FORK})
+def test_an_endless_search_is_ended(monkeypatch, forks):
+    monkeypatch.setattr(limits, "_CAN_FORK", forks)
+    assert limits.within(5, lambda: sp.Rational(1, 3)) == sp.Rational(1, 3)
+    with pytest.raises(limits.NoClosedFormError, match=r"ended after 0\.05 s"):
+        limits.within(0.05, lambda: 7**10**9 if forks else [sp.Integer(k) for k in range(10**9)])
 
 
 def test_refusals():

@@ -119,7 +119,7 @@ _MEANINGS: dict[str, Callable[..., Expr]] = {name: getattr(sp, name) for name in
 
 def gamma(x: Expr) -> Expr:
     if x.is_number and x > 10**5:
-        raise NotImplementedError
+        raise NoClosedFormError("its constant holds the factorial of a number over 100,000")
     return sp.gamma(x)
 
 
