@@ -71,11 +71,11 @@ def log_scaled(x: graph.Node, scale: graph.Node) -> Any:
     return log(x) - log(scale) if scale.free and graph.is_op(scale, exp) else log_ratio(x, scale)
 
 
-def log_power_density(x: Any, scale: Any, power: Any) -> Any:
-    """log((x / scale)^power / x), which is finite at 0 for a power of 1."""
+def log_powers(x: Any, scale: Any, power: Any) -> tuple[Any, Any]:
+    """The logs of (x / scale)^power, and of that over x, which is finite at 0 for a power of 1."""
     if is_moderate(abs(power)):
-        return times_log(power - 1.0, log(x)) - power * log(scale)
-    return times_log(power - 1.0, log_scaled(x, scale)) - log(scale)
+        return power * (log(x) - log(scale)), times_log(power - 1.0, log(x)) - power * log(scale)
+    return power * log_scaled(x, scale), times_log(power - 1.0, log_scaled(x, scale)) - log(scale)
 
 
 def log_gamma_draw(stream: graph.Node, shape: Any) -> Any:

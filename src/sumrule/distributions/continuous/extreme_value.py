@@ -13,7 +13,7 @@ from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import LocationScale, Reparametrised
 from sumrule.distributions.parameters import Parameter
 from sumrule.distributions.tails import log_gumbel_sf, log_minus_log
-from sumrule.distributions.terms import log_power_density, log_scaled
+from sumrule.distributions.terms import log_powers, log_scaled
 
 
 class Gumbel(LocationScale):
@@ -56,7 +56,8 @@ class _PowerOfExponential(Distribution):
         return self._power() * log_scaled(x, self.scale)
 
     def _log_density(self, x: Node) -> Any:
-        return log(self.shape) + log_power_density(x, self.scale, self._power()) - exp(self._log_exponential(x))
+        log_exponential, slope = log_powers(x, self.scale, self._power())
+        return log(self.shape) + slope - exp(log_exponential)
 
     def _mean(self) -> Any:
         step = 1.0 / self._power()

@@ -11,7 +11,7 @@ from sumrule.distributions.base import Distribution
 from sumrule.distributions.constraints import nonnegative, positive, real
 from sumrule.distributions.continuous.kinds import Symmetric
 from sumrule.distributions.parameters import Parameter
-from sumrule.distributions.terms import log_power_density, log_scaled
+from sumrule.distributions.terms import log_powers, log_scaled
 
 
 class Logistic(Symmetric):
@@ -54,7 +54,8 @@ class LogLogistic(Distribution):
         return self.shape * log_scaled(x, self.scale)
 
     def _log_density(self, x: Node) -> Any:
-        return log(self.shape) + log_power_density(x, self.scale, self.shape) - 2.0 * softplus(self._log_odds(x))
+        log_odds, slope = log_powers(x, self.scale, self.shape)
+        return log(self.shape) + slope - 2.0 * softplus(log_odds)
 
     def _log_cdf(self, x: Node) -> Any:
         return log_expit(self._log_odds(x))
