@@ -6,10 +6,12 @@ import pytest
 from sumrule.compiler import graph as g
 from sumrule.compiler import ops
 from sumrule.compiler.graph.payloads import NORMAL
+from sumrule.compiler.graph.rows import RowEvaluator
 from sumrule.compiler.llvm.target import WIDTHS, lane_width
 from sumrule.compiler.math import elementary as fn
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.compiler.native import compile_density, compile_function, evaluate_rows
+from sumrule.compiler.rules import Rule
 
 RNG = np.random.default_rng(0)
 X, WIDE = RNG.normal(size=(75, 6)), RNG.normal(size=(9, 40))
@@ -91,6 +93,21 @@ def test_mapping_over_rows_equals_a_loop(name):
     assert evaluate_rows([terms], {q: points})[0] == pytest.approx(expected, rel=1e-10)
     mapped = compile_function([stacked], g.vectorize([terms], {q: stacked}, 5))
     assert mapped(points)[0] == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("most", [1, 9 * 75 * 7, 10**6])
+def test_rows_in_numpy_leave_their_inputs_alone_and_mask_what_is_rejected(most):
+    q, points = g.variable("q", (40,)), np.random.default_rng(3).normal(size=(20, 40))
+    checked = g.require(q, q[:2, None] < 1, Rule(lambda index, details: ValueError()))[0]
+    shared, place = fn.exp(checked), g.cast(abs(q[:3]), ops.INT)
+    outputs = [g.reshape(shared, (5, 8)), -shared, g.assign(q * 2.0, place, q[3:6], add=True), q]
+    outputs += [CASES[name](q) for name in ("wide mixture", "matrices", "cumulative", "index from unknowns")]
+    is_rejected, copy = (points[:, :2] >= 1).any(axis=1), points.copy()
+    found = RowEvaluator(outputs, [q], rejected=-7.0)([points], most)
+    assert is_rejected.any() and (points == copy).all() and all((x[is_rejected] == -7).all() for x in found)
+    for row in np.flatnonzero(~is_rejected):
+        for x, expected in zip(found, g.evaluate(outputs, {q: points[row]}), strict=True):
+            assert x[row] == pytest.approx(expected, rel=1e-12)
 
 
 def test_rows_on_threads_are_the_same_on_any_number_of_cores(monkeypatch):

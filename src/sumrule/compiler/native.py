@@ -9,7 +9,7 @@ import numpy as np
 
 from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
-from sumrule.compiler.graph.cost import operations
+from sumrule.compiler.graph.cost import own_operations
 from sumrule.compiler.graph.evaluate import HOOKS
 from sumrule.compiler.graph.rows import RowEvaluator
 from sumrule.compiler.graph.transform import checked_once
@@ -24,6 +24,7 @@ from sumrule.errors import SumruleError
 from sumrule.limits import require_room
 
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
+_OPAQUE = (Kind.SCAN, Kind.CALL)
 _MOST_IN_NUMPY = 6 * 10**7  # Operations.
 _PARTS, _WORTH_THREADS = 8, 2 * 10**7  # Instructions.
 _WORTH_COMPILING = 200  # Calls of a scalar kernel.
@@ -178,11 +179,11 @@ def evaluate_rows(
     """
     outputs = graph.expand(outputs)
     count, given = _with_streams(outputs, rows)
-    nodes = [node for node in graph.walk(outputs, lambda node: node.value is None) if node.value is None]
-    if count == 0 or not all(map(suits_numpy, nodes)) or count * operations(outputs) > _MOST_IN_NUMPY:
+    nodes = graph.unknown_nodes(outputs)
+    if count == 0 or not all(map(suits_numpy, nodes)) or count * sum(map(own_operations, nodes)) > _MOST_IN_NUMPY:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     try:
-        return RowEvaluator(outputs, list(given))(list(given.values()), _CHUNK_ELEMENTS, rng)
+        return RowEvaluator(outputs, list(given))(list(map(np.asarray, given.values())), _CHUNK_ELEMENTS, rng)
     except SumruleError:  # The compiled form names the element as the user would.
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
 
@@ -214,8 +215,9 @@ def _with_streams(outputs: Sequence[Node], rows: Mapping[Node, Any]) -> tuple[in
 
 
 def suits_numpy(node: Node) -> bool:
-    opaque = node.kind is Kind.SCAN or (node.kind is Kind.CALL and node.attr[0].numpy is None)
-    return not opaque and graph.is_static(node.shape)
+    if node.kind in _OPAQUE and (node.kind is Kind.SCAN or node.attr[0].numpy is None):
+        return False
+    return node.sources is node.args  # Its shape is static.
 
 
 def _run_call(node: Node, values: Sequence[Array]) -> tuple[Array, ...]:

@@ -181,6 +181,8 @@ class Distribution:
         return self.map(lambda node, rank: next(remaining))
 
     def ranked_nodes(self) -> list[tuple[Node, int]]:
+        if type(self).map is Distribution.map:
+            return [(node, self.declared[name].rank) for name, node in self.parameters.items()]
         found: list[tuple[Node, int]] = []
 
         def note(node: Node, rank: int) -> Node:

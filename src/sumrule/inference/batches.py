@@ -79,7 +79,7 @@ class BatchDensity:
 
     @functools.cached_property
     def _nodes(self) -> list[Node]:
-        return [node for node in graph.walk([self.model.total], lambda node: bool(node.free)) if node.free]
+        return graph.unknown_nodes([self.model.total])
 
     @functools.cached_property
     def _evaluator(self) -> RowEvaluator:

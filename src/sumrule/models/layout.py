@@ -10,6 +10,7 @@ import numpy as np
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
 from sumrule.compiler.ops import INT
+from sumrule.distributions.constraints import Interval
 from sumrule.errors import DataError, ModelError
 from sumrule.models.sites import Unknown, element_name
 
@@ -65,7 +66,18 @@ class Layout:
 
     def of_q(self, nodes: Sequence[Node]) -> list[Node]:
         """Functions of the unknowns as functions of ``q``."""
-        return graph.substitute(graph.expand(nodes), {site.variable: x for site, (x, _) in self.transforms.items()})
+        early, late = self._values
+        nodes = graph.expand(nodes, early)
+        return graph.substitute(nodes, late) if late else nodes
+
+    @functools.cached_property
+    def _values(self) -> tuple[dict[Node, Node], dict[Node, Node]]:
+        """Those of which a formula can know as much as it does of their variables, and the others."""
+        early, late = dict[Node, Node](), dict[Node, Node]()
+        for site, (x, _) in self.transforms.items():
+            is_plain = type(site.constraint) is Interval and not any(limit.free for limit in site.constraint.nodes())
+            (early if is_plain and graph.bounds(x) == graph.bounds(site.variable) else late)[site.variable] = x
+        return early, late
 
     def slots(self, site: Unknown) -> Array:
         return graph.evaluate([self._free_numbers(site)], {self.q: np.arange(float(self.dim))})[0].astype(np.int64)

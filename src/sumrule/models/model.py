@@ -341,5 +341,6 @@ class Model:
             return {}
         batch = points.shape[:-1]
         rows = {self._layout.q: points.reshape(math.prod(batch), self.dim)}
-        values = native.evaluate_rows(self._of_q(sites), rows, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed) if any(map(self._is_random, sites)) else None
+        values = native.evaluate_rows(self._of_q(sites), rows, rng)
         return {site.name: value.reshape(batch + value.shape[1:]) for site, value in zip(sites, values, strict=True)}

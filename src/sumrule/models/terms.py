@@ -59,8 +59,7 @@ class Term:
 
 
 def checks_in(terms: Iterable[Term]) -> list[Node]:
-    nodes = graph.walk([term.density for term in terms], lambda node: bool(node.free))
-    return [node for node in nodes if node.kind is Kind.REQUIRE and node.free]
+    return [node for node in graph.unknown_nodes([term.density for term in terms]) if node.kind is Kind.REQUIRE]
 
 
 def only_checks(terms: Iterable[Term], gone: Set[Node], kept: Iterable[Node] = ()) -> Iterator[Term]:

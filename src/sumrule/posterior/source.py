@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
 from sumrule.diagnostics import Convergence, Diagnostics, convergence, moments
 from sumrule.errors import InferenceError, ModelError, did_you_mean
@@ -87,7 +88,8 @@ class Source(abc.ABC):
                 f"{count:,} draws of {largest}, which has {sizes[largest]:,} elements,",
                 f"Ask for fewer draws, or track only the part or the summary of {largest} that you need.",
             )
-            self._draws |= self._draw(lacking)
+            with graph.at(graph.current_span()):  # Otherwise each new node searches the stack for the caller.
+                self._draws |= self._draw(lacking)
         return [self._draws[name] for name in names]
 
     def require_draws(self) -> None:

@@ -54,7 +54,19 @@ from sumrule.compiler.graph.indexing import (
     take_along_last,
 )
 from sumrule.compiler.graph.matrices import diagonal, diagonal_matrix, eye, outer, trace, tril, triu
-from sumrule.compiler.graph.node import METHODS, Array, Dim, Handle, Kind, Node, Shape, at, current_span, walk
+from sumrule.compiler.graph.node import (
+    METHODS,
+    Array,
+    Dim,
+    Handle,
+    Kind,
+    Node,
+    Shape,
+    at,
+    current_span,
+    unknown_nodes,
+    walk,
+)
 from sumrule.compiler.graph.ordering import argmax, argmin, argsort, flip, sort, take_along_axis
 from sumrule.compiler.graph.payloads import Macro, Procedure
 from sumrule.compiler.graph.printer import show
@@ -161,6 +173,7 @@ __all__ = [
     "transpose",
     "tril",
     "triu",
+    "unknown_nodes",
     "variable",
     "vectorize",
     "vectorize_some",

@@ -22,7 +22,6 @@ from sumrule.errors import ModelError
 from sumrule.limits import memory, too_large
 
 _interned: "dict[Any, weakref.ref[Node]]" = {}  # A WeakValueDictionary would double the cost of a node.
-_interning = threading.RLock()
 _TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
 _NUMBERS, _SEQUENCES = (int, float), (list, tuple)
 _VIEWS = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE)  # Their values may take no memory.
@@ -44,20 +43,27 @@ def make(kind: Kind, args: Sequence[Node], attr: Any, shape: Shape, type: Scalar
     return _intern(key, node)
 
 
+class _Entry(weakref.ref[Node]):
+    """Of the table of nodes. It may leave as Python shuts down, so it reads no globals then."""
+
+    __slots__ = ("key",)
+    key: Any
+    table, lock = _interned, threading.RLock()
+
+    def leave(self) -> None:
+        with self.lock:
+            if self.table.get(self.key) is self:
+                del self.table[self.key]
+
+
 def _intern(key: Any, node: Node) -> Node:
     """This node, unless another thread has just made its equal."""
-    reference = weakref.ref(node, functools.partial(_forget, _interned, key))
-    with _interning:
-        if (other := _interned.setdefault(key, reference)()) is None:
-            _interned[key] = reference
+    entry = _Entry(node, _Entry.leave)
+    entry.key = key
+    with entry.lock:
+        if (other := _interned.setdefault(key, entry)()) is None:
+            _interned[key] = entry
     return node if other is None else other
-
-
-def _forget(table: dict[Any, Any], key: Any, reference: Any, lock: Any = _interning) -> None:
-    """It may run as Python shuts down, so it reads no globals."""
-    with lock:
-        if table.get(key) is reference:
-            del table[key]
 
 
 def is_symbol(x: Any) -> bool:

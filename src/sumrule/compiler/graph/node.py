@@ -142,6 +142,18 @@ def walk(outputs: Iterable[Node], enter: Callable[[Node], bool] = lambda node: T
     return sorted(seen, key=SERIAL)
 
 
+def unknown_nodes(outputs: Iterable[Node]) -> list[Node]:
+    """Those among ``outputs`` and what they read that depend on a variable, sources first."""
+    seen = {node for node in outputs if node.free}
+    found = list(seen)
+    for node in found:
+        for source in node.sources:
+            if source.free and source not in seen:
+                seen.add(source)
+                found.append(source)
+    return sorted(found, key=SERIAL)
+
+
 _span: ContextVar[Span | None] = ContextVar("span", default=None)
 _LIBRARIES = ("sumrule.", "numpy.", "scipy.", "contextlib", "functools")
 

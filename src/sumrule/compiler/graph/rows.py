@@ -4,79 +4,93 @@ The rows lie on a last axis. Broadcasting and axis numbers then mean what they d
 """
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sumrule.compiler.graph.evaluate import compute
-from sumrule.compiler.graph.node import Array, Kind, Node, walk
+from sumrule.compiler.graph.node import Array, Kind, Node, unknown_nodes
 from sumrule.compiler.ops import NUMPY_TYPES
 from sumrule.errors import SumruleError
 
 _SHORTEST = 8  # With fewer rows than this at a time, one is better.
+# A node; its short cut; what fetches its operands, and then any one to overwrite; its slot; slots that are then spent.
+_Step = tuple[Node, Callable[..., Array] | None, Callable[[list[Any]], Sequence[Any]], int, list[int]]
 
 
 class RowEvaluator:
-    """``outputs`` as functions of ``inputs``. They hold no macro or scan, and their shapes are static.
+    """``outputs`` as functions of the variables ``inputs``. They hold no macro or scan, and their shapes are static.
 
     A check that fails raises an error that says no more. With ``rejected``, it gives its row that value instead.
     """
 
     def __init__(self, outputs: Sequence[Node], inputs: Sequence[Node], rejected: float | None = None) -> None:
-        self._outputs, self._inputs, self._rejected = outputs, inputs, rejected
-        nodes = walk(outputs, lambda node: node.value is None and node not in inputs)
-        self._constants = {node: node.value for node in nodes if node.value is not None}
-        self._constants |= {node: x[..., None] for node, x in self._constants.items() if node.ndim}
-        pending = [node for node in nodes if node.value is None and node not in inputs]
-        self._largest = max([1, *(node.size for node in nodes if node.value is None)])
-        last_reader: dict[Node, Node | None] = {arg: node for node in pending for arg in node.args}
-        last_reader |= dict.fromkeys(outputs)
-        self._steps = [
-            (node, _function(node), {arg for arg in node.args if last_reader[arg] is node}) for node in pending
-        ]
+        self._rejected, self._types = rejected, [NUMPY_TYPES[node.type] for node in inputs]
+        nodes = unknown_nodes(outputs)
+        everything = dict.fromkeys([*inputs, *nodes, *[arg for node in nodes for arg in node.args], *outputs])
+        slots = dict(zip(everything, itertools.count()))
+        self._outputs = [(slots[node], node.shape, NUMPY_TYPES[node.type]) for node in outputs]
+        self._constants = [x if (x := node.value) is None or not node.ndim else x[..., None] for node in slots]
+        del self._constants[: len(inputs)]
+        self._largest = max([1, *[node.size for node in nodes if node.ndim]])
+        self._steps: list[_Step] = []
+        pending, needed = [node for node in nodes if node not in inputs], set(outputs)
+        functions = {node: _function(node) for node in pending}
+        fresh = {node for node, function in functions.items() if function.__class__ is np.ufunc}
+        fresh -= {arg for node in pending if node not in fresh for arg in node.args}  # Those may have views.
+        for node in reversed(pending):
+            spent, out = [], None
+            for arg in node.args:
+                if arg not in needed and arg.value is None:
+                    needed.add(arg)
+                    spent.append(slots[arg])
+                    out = slots[arg] if arg in fresh and arg.shape == node.shape and arg.type is node.type else out
+            read = [*map(slots.__getitem__, node.args), *([] if out is None else [out])]
+            fetch = operator.itemgetter(*read) if read[1:] else operator.itemgetter(slice(read[0], read[0] + 1))
+            self._steps.append((node, functions[node], fetch, slots[node], spent))
+        self._steps.reverse()
 
     @np.errstate(all="ignore")
     def __call__(self, values: Sequence[Any], most: int, rng: "np.random.Generator | None" = None) -> list[Array]:
         """Values and results have their rows first. No array on the way has many more than ``most`` elements."""
-        given: list[Array] = [
-            np.asarray(x, NUMPY_TYPES[node.type]) for node, x in zip(self._inputs, values, strict=True)
-        ]
-        count, chunk = len(given[0]), most // self._largest
+        count, chunk = len(values[0]), most // self._largest
         chunk = chunk if min(chunk, count) >= _SHORTEST or count * self._largest < 2**10 else 1
-        results: list[Array] = [np.empty((count, *node.shape), NUMPY_TYPES[node.type]) for node in self._outputs]
+        results: list[Array] = [np.empty((count, *shape), type) for _, shape, type in self._outputs]
         for start in range(0, count, chunk):
-            part = slice(start, start + chunk)
-            self._run([np.ascontiguousarray(_last(x[part])) for x in given], [x[part] for x in results], rng)
+            rows = slice(start, start + chunk)
+            pairs = zip(values, self._types, strict=True)
+            given: list[Array] = [np.asarray(_last(x[rows]), type, "C") for x, type in pairs]
+            self._run([*given, *self._constants], results, rows, rng)
         return results
 
-    def _run(self, given: Sequence[Array], results: Sequence[Array], rng: Any) -> None:
-        known, count, failures = self._constants.copy(), given[0].shape[-1], []
-        known.update(zip(self._inputs, given, strict=True))
-        for node, function, spent in self._steps:
-            args = [known[arg] for arg in node.args]
-            known[node] = function(*args) if function else _stacked(node, args, count, rng)
-            if node.kind is _REQUIRE and not args[1].all():
-                if self._rejected is None:
-                    raise SumruleError("A check fails in some row.")
-                failures.append(~_full(args[1], node, count).reshape(-1, count).all(axis=0))
-            for arg in spent:
-                del known[arg]
-        for node, result in zip(self._outputs, results, strict=True):
-            _last(result)[...] = known[node]
-            for rows in failures:
-                result[rows] = self._rejected
-
-
-_REQUIRE = Kind.REQUIRE
+    def _run(self, known: list[Any], results: Sequence[Array], rows: slice, rng: Any) -> None:
+        count, failures = known[0].shape[-1], []
+        for node, function, fetch, slot, spent in self._steps:
+            if function is not None:
+                known[slot] = function(*fetch(known))
+            else:
+                known[slot] = _stacked(node, args := fetch(known), count, rng)
+                if node.kind is Kind.REQUIRE and not args[1].all():
+                    if self._rejected is None:
+                        raise SumruleError("A check fails in some row.")
+                    failures.append(~_full(args[1], node, count).reshape(-1, count).all(axis=0))
+            for k in spent:
+                known[k] = None
+        for (slot, _, _), result in zip(self._outputs, results, strict=True):
+            _last(result[rows])[...] = known[slot]
+            for failed in failures:
+                result[rows][failed] = self._rejected
 
 
 def _function(node: Node) -> Callable[..., Array] | None:
     """For the commonest nodes, a short cut."""
     if node.kind is Kind.ELEMENTWISE:
         formula, type = node.attr.numpy, NUMPY_TYPES[node.type]
-        return formula if isinstance(formula, np.ufunc) else lambda *args: np.asarray(formula(*args), type)
+        return formula if formula.__class__ is np.ufunc else lambda *args: np.asarray(formula(*args), type)
     if node.kind is Kind.REDUCE:
         return functools.partial(node.attr[0].numpy.reduce, axis=node.attr[1], initial=node.attr[0].start(node.type))
     if node.kind is Kind.GATHER and not any(index.free for index in node.args[1:]):
@@ -86,7 +100,7 @@ def _function(node: Node) -> Callable[..., Array] | None:
 
 
 def _last(x: Array) -> Array:
-    return x.transpose(*range(1, x.ndim), 0)
+    return x.T if x.ndim < 3 else x.transpose(*range(1, x.ndim), 0)
 
 
 def _first(x: Array, rank: int) -> Array:

@@ -21,7 +21,7 @@ def _rewrite(
     """Extend ``new`` to every node that reads one of its keys."""
     oldest = min((node.serial for node in new), default=0)
     for node in walk(outputs, lambda node: node.serial > oldest and node not in new):
-        if node not in new and any(source in new for source in node.sources):
+        if node not in new and not new.keys().isdisjoint(node.sources):
             with at(node.span):
                 new[node] = rebuild(node, new)
     return new
@@ -34,11 +34,16 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Any]) -> lis
     return [new.get(node, node) for node in outputs]
 
 
-def expand(outputs: Sequence[Node]) -> list[Node]:
-    """``outputs`` with every macro written out."""
-    new: dict[Node, Any] = {}
-    for node in walk(outputs, lambda node: node.abstract):
-        if node.abstract:
+def expand(outputs: Sequence[Node], replacements: Mapping[Node, Node] | None = None) -> list[Node]:
+    """``outputs`` with every macro written out, after some variables have been replaced."""
+    new: dict[Node, Any] = dict(replacements or {})
+    replaced = frozenset(new)
+
+    def changes(node: Node) -> bool:
+        return node.abstract or not replaced.isdisjoint(node.free)
+
+    for node in walk(filter(changes, outputs), changes):
+        if node not in new and changes(node):
             with at(node.span):
                 same = _substituted(node, new)
                 if node.kind is Kind.MACRO and same.kind is Kind.MACRO and same.attr is node.attr:
@@ -88,6 +93,8 @@ def _substituted(node: Node, new: dict[Node, Any]) -> Any:
         return core.as_shape([new.get(dim, dim) for dim in shape])  # type: ignore[arg-type]
 
     args = [new.get(arg, arg) for arg in node.args]
+    if node.kind is Kind.ELEMENTWISE:
+        return core.elementwise(node.attr, *args)
     if node.kind is Kind.CALL:
         procedure, specs, batch = node.attr
         results = [(lengths(shape[batch:]), type) for shape, type in specs]

@@ -50,6 +50,8 @@ class Interval(Constraint):
     def conditions(self, x: Node) -> list[Condition]:
         if not x.free:
             return [] if self._surely_holds(x) else [Condition(ops.is_finite(x), (x,)), *self._within(x, False, False)]
+        if _is_absent(self.lower) and _is_absent(self.upper):
+            return []
         # A continuous unknown reaches the end of its range only by underflow, which its density then rejects.
         (least, most), floor, ceiling = graph.bounds(x), graph.bounds(self.lower)[1], graph.bounds(self.upper)[0]
         touches = x.type is not FLOAT
@@ -59,11 +61,11 @@ class Interval(Constraint):
 
     def _surely_holds(self, x: Node) -> bool:
         """Are these known numbers strictly inside? The comparisons are false for NaN."""
-        values = x.value
-        if not values.size or not all(limit.literal and not limit.shape for limit in (self.lower, self.upper)):
+        lower, upper, values = graph.literal(self.lower), graph.literal(self.upper), x.value
+        if lower is None or upper is None or not values.size:
             return False
         least, most = (values.min(), values.max()) if values.ndim else (values.item(),) * 2
-        return bool(self.lower.value.item() < least and most < self.upper.value.item())
+        return bool(lower < least and most < upper)
 
     def _within(self, x: Node, is_above: bool, is_below: bool) -> list[Condition]:
         conditions = []

@@ -31,8 +31,9 @@ class Stretch:
     def z(self, t: Array) -> tuple[Array, Array]:
         """With the log of dz/dt."""
         if len(self.centres) == 1:
-            centre, width, angle = self.centres[0], self.widths[0], t / _STRAIGHT
-            return centre + _STRAIGHT * width * np.sinh(angle), np.log(width * np.cosh(angle))
+            rise = np.exp(t / _STRAIGHT)  # Several times quicker than sinh and cosh.
+            fall, half = 1 / rise, self.widths[0] / 2
+            return self.centres[0] + _STRAIGHT * half * (rise - fall), np.log(half * (rise + fall))
         table = np.sort(self.centres + self.widths * _TABLE[:, None], axis=None)
         z = np.interp(t, self.t(table), table)
         for _ in range(3):
@@ -68,9 +69,17 @@ class Chart:
         return ((self.basis @ z if self.dim > 1 else self.basis * z) + self.origin[:, None]).T, log_jacobian
 
     def t(self, points: Array) -> Array:
+        return np.array([axis.t(row) for axis, row in zip(self.axes, self._z(points), strict=True)]).T
+
+    def _z(self, points: Array) -> Array:
         gaps = (points - self.origin).T
-        z = np.linalg.solve(self.basis, gaps) if self.dim > 1 else gaps / self.basis
-        return np.array([axis.t(row) for axis, row in zip(self.axes, z, strict=True)]).T
+        return np.asarray(np.linalg.solve(self.basis, gaps) if self.dim > 1 else gaps / self.basis)
+
+    def most_log_jacobian(self, points: Array) -> float:
+        """A bound, from any one term of each axis."""
+        pairs = zip(self.axes, self._z(points), strict=True)
+        slopes = [axis.widths[0] + np.fmax.reduce(np.abs(z - axis.centres[0])) / _STRAIGHT for axis, z in pairs]
+        return self.log_volume + float(np.log(slopes).sum())
 
     def first_of(self, t: Array) -> tuple[Array, Array]:
         """The first coordinate at places on the first axis, with the log of its derivative."""

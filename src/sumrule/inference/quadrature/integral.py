@@ -76,8 +76,7 @@ class Integral:
             proposals = _heavy_tailed(modes, search)
             points, heights = np.concatenate([points, proposals]), np.concatenate([heights, self.density(proposals)])
             # Importance sampling disagrees with the lattice only through points that weigh more than it allows.
-            missed = lattice.excess(points, heights) > _SURPRISE
-            if not missed.any():
+            if not len(missed := lattice.exceeded(points, heights, _SURPRISE)):
                 return lattice
             starts = _starts(points[missed], heights[missed])
             known, modes = modes, weighty(distinct([*modes, *climb(self.density, starts)]))
@@ -159,7 +158,7 @@ class Integral:
 
 
 def _starts(points: Array, heights: Array) -> Array:
-    order = np.argsort(-heights)
+    order = (-heights).argsort()
     chosen = order[:_BEST], order[:: 1 + len(order) // _COMPARED]
     return np.concatenate([scattered(points[some], heights[some], _STARTS) for some in chosen])
 

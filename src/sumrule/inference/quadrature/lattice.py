@@ -38,7 +38,8 @@ class Escapes(Unresolved):
 
 
 class Effort(NamedTuple):
-    step: float  # The first.
+    step: float  # The first ...
+    coarsest: float  # ... and the largest that it may end with.
     depth: float  # The lattice spreads until the density is so many nats down.
     stride: int  # How many nodes it spreads by in a round.
     target: float  # It is refined until its error is this small ...
@@ -47,8 +48,8 @@ class Effort(NamedTuple):
 
     @classmethod
     def usual(cls, dim: int, most: int) -> "Effort":
-        rows = {1: (0.1, 40.0, 32, 1e-10, 2**17), 2: (0.5, 30.0, 3, 1e-6, 2**15)}
-        *row, plenty = rows.get(dim, (0.8, 17.0, 1, ACCEPTABLE, 0))
+        rows = {1: (0.05, 0.05, 40.0, 64, 1e-10, 2**17), 2: (0.5, 0.25, 30.0, 3, 1e-6, 2**15)}
+        *row, plenty = rows.get(dim, (0.8, 0.4, 17.0, 1, ACCEPTABLE, 0))
         return cls(*row, min(plenty, most), most)  # type: ignore[call-arg, arg-type]
 
 
@@ -145,10 +146,10 @@ class Lattice:
     def _refine(self) -> None:
         corners, self.error = self._corners, math.inf
         while True:
-            floor, is_first = max(self._lost_share(), self._rounding()), self.step == self.effort.step
-            error = math.inf if is_first else max(self._disagreement(), floor)
+            floor, is_coarse = max(self._lost_share(), self._rounding()), self.step > self.effort.coarsest
+            error = math.inf if is_coarse else max(self._disagreement(), floor)
             is_enough = error <= ACCEPTABLE and self._spent * len(corners) * 1.2 > self.effort.plenty
-            if not is_first and (error <= max(self.effort.target, floor) or is_enough):
+            if not is_coarse and (error <= max(self.effort.target, floor) or is_enough):
                 self.error = error
                 if self.error > ACCEPTABLE:
                     raise Unresolved("rounding blurs the density")
@@ -205,11 +206,13 @@ class Lattice:
         highest = np.maximum(sides.max(axis=0), heights)
         return np.asarray((heights + np.maximum(sides - heights, 0).sum(axis=0) / 2).clip(highest, highest + 1))
 
-    def excess(self, points: Array, log_densities: Array) -> Array:
-        """By how many nats the density at each point is above what the nodes around it imply."""
-        t = self.chart.t(points)
-        expected = np.maximum(self._look_up(self._nearest(t), self._envelope), self.top - self.effort.depth)
-        return np.asarray(log_densities + self.chart.points(t)[1] - expected)
+    def exceeded(self, points: Array, log_densities: Array, nats: float) -> Array:
+        """The places of the points at which the density is so far above what the nodes around them imply."""
+        floor = self.top - self.effort.depth
+        high = (log_densities > floor - self.chart.most_log_jacobian(points)).nonzero()[0]
+        t = self.chart.t(points[high])
+        expected = np.maximum(self._look_up(self._nearest(t), self._envelope), floor)
+        return np.asarray(high[log_densities[high] + self.chart.points(t)[1] - expected > nats])
 
     def draws(self, count: int, rng: "np.random.Generator") -> Array:
         """By rejection against the true density. The bound is the largest ratio that any proposal meets, as in

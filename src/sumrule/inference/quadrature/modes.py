@@ -59,11 +59,22 @@ class Mode:
 def scattered(points: Array, heights: Array, count: int) -> Array:
     """Of points in order of height, those farthest from any better one, which are likely to lie on different hills."""
     points = points[: np.count_nonzero(heights > -np.inf)]
+    if points.shape[1] == 1 and len(points):
+        return np.asarray(points[_summits(points[:, 0])[:count]])
     gaps = _unless_earlier(1 << len(points).bit_length())[: len(points), : len(points)]
     for x in points.T:
         ranks = np.sort(x).searchsorted(x).astype(np.int16)
         gaps = gaps + np.abs(ranks[:, None] - ranks)
     return np.asarray(points[(-gaps.min(axis=0, initial=_FAR)).argsort(kind="stable")[:count]])
+
+
+def _summits(x: Array) -> Array:
+    """The same on a line, where only a point that is better than its neighbours can count."""
+    along = np.concatenate([[len(x)], x.argsort(kind="stable"), [len(x)]])
+    places = ((along[1:-1] < along[:-2]) & (along[1:-1] < along[2:])).nonzero()[0]
+    along = along[1:-1]
+    gaps = np.where(along < along[places, None], np.abs(np.arange(len(x)) - places[:, None]), _FAR).min(axis=1)
+    return np.asarray(along[places[np.lexsort([along[places], -gaps])]])
 
 
 @functools.cache
@@ -92,7 +103,7 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
         around = x[:, None] + probe[..., None] * (stencil @ frames.mT)
         nearby = at(around)
         gradient, hessian = _differences((nearby - heights[:, None]) / probe**2, dim)
-        curvatures, axes = np.linalg.eigh(-hessian)
+        curvatures, axes = np.linalg.eigh(-hessian) if dim > 1 else (-hessian[:, 0], np.ones(hessian.shape))
         sizes, turned = np.maximum(np.abs(curvatures), 1e-3), frames @ axes
         newton = (axes.mT @ (gradient * probe)[..., None])[..., 0] / sizes
         step = turned @ np.where(sizes < 0.01, newton.clip(-4, 4), newton)[..., None]

@@ -80,6 +80,8 @@ def scan(model: Model, reaches: Array, count: int, seed: int) -> Array:
         free = numbers if constraint is None else constraint.unconstrain(graph.constant(numbers)).value
         own = np.concatenate([free[np.isfinite(free)], [0.0]])
         column, places, shares = _scatter(count, bool(farthest == _FARTHEST_REAL), (seed, coordinate))
+        if model.dim == 1:  # Each landmark once is enough.
+            return np.concatenate([np.delete(column, places), own])[:, None]
         columns.append(column.copy())
         columns[-1][places] = own[(shares * len(own)).astype(int)]
         marks.append(_thinned(own, int((2 * _MOST_LANDMARKS) ** (1 / model.dim))).tolist())

@@ -212,8 +212,9 @@ _MOVES = {Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.CONCATENATE, Kind.M
 
 
 def _may_be_linear(node: Node) -> bool:
-    if node.type is not ops.FLOAT or any(0 in x.shape or not graph.is_static(x.shape) for x in (node, *node.args)):
-        return False
+    for x in (node, *node.args):
+        if node.type is not ops.FLOAT or 0 in x.shape or x.sources is not x.args:  # Empty, or of an unknown length.
+            return False
     match node.kind:
         case Kind.ELEMENTWISE:
             return node.attr in _LINEAR_OPS
@@ -232,12 +233,14 @@ def has_known_coefficients(node: Node) -> bool:
     """Can it be seen at a glance to be a known affine map of all the variables that it reads?"""
 
     def is_linear(x: Node) -> bool:
+        if x.kind is Kind.VARIABLE:
+            return True
         if x.attr is ops.multiply or x.kind is Kind.MATMUL:
             return not (x.args[0].free and x.args[1].free) and _may_be_linear(x)
         fixed = x.args[1:] if x.attr is ops.divide else x.args[:1] if x.attr is ops.where else ()
-        return x.kind is Kind.VARIABLE or (_may_be_linear(x) and not any(arg.free for arg in fixed))
+        return _may_be_linear(x) and not any(arg.free for arg in fixed)
 
-    return all(is_linear(x) for x in graph.walk([node], lambda x: bool(x.free)) if x.free)
+    return all(map(is_linear, graph.unknown_nodes([node])))
 
 
 def _offset(forms: Sequence[Affine], build: Callable[..., Any]) -> Node | None:

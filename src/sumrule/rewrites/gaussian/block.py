@@ -8,7 +8,7 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.distributions import Distribution, Normal
-from sumrule.distributions.constraints import Interval
+from sumrule.distributions.constraints import Interval, real
 from sumrule.models import Unknown
 from sumrule.rewrites.affine import Analysis, NotAffineError
 from sumrule.rewrites.affine.analysis import has_known_coefficients
@@ -104,12 +104,13 @@ def _integrated(problem: Problem, candidates: Sequence[Unknown]) -> Problem | No
 
 def is_unbounded(site: Unknown) -> bool:
     constraint = site.constraint
+    if constraint is real:
+        return bool(site.variable.size)
     if constraint.discrete or not site.variable.size or not isinstance(constraint, Interval):
         return False
     if any(limit.free or not _is_infinite(limit.value) for limit in (constraint.lower, constraint.upper)):
         return False
-    moving = [node for node in constraint.nodes() if node.free]
-    return not any(node.kind is Kind.REQUIRE for node in graph.walk(moving, lambda node: bool(node.free)))
+    return not any(node.kind is Kind.REQUIRE for node in graph.unknown_nodes(constraint.nodes()))
 
 
 def _is_infinite(limit: Array) -> bool:

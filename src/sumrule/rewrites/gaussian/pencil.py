@@ -4,8 +4,9 @@ One change of variables makes both sets of rows diagonal (the generalised singul
 Van Loan's CS decomposition). What remains is one Normal statement for each direction, whatever the scales are.
 """
 
+import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from sumrule.rewrites.terms import Term
 
 _ALWAYS_DENSE, _MOST_WORK = 64, 4e9
 _WIDEST_IMBALANCE = 1e8  # Beyond this, one set's columns would be lost in the rounding of the other's.
-_ROUNDING = 1e-14
+_ROUNDING, _CLEAR = 1e-14, 0.1
 
 
 class _Side(NamedTuple):
@@ -55,13 +56,16 @@ def _node(x: Node | Array) -> Node:
     return x if isinstance(x, Node) else known(x)
 
 
-def _times(numbers: Array, x: Any, op: Any = operator.mul) -> Any:
+def _joined(op: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """Numbers stay numbers, which costs much less than making nodes of them."""
-    return op(known(numbers) if isinstance(x, Node) else numbers, x)
+    return op(_node(a), _node(b)) if isinstance(a, Node) or isinstance(b, Node) else op(a, b)
 
 
-def _difference(a: Any, b: Any) -> Any:
-    return _node(a) - _node(b) if isinstance(a, Node) or isinstance(b, Node) else a - b
+_times, _product = functools.partial(_joined, operator.mul), functools.partial(_joined, operator.matmul)
+
+
+def _precision(scale: Any) -> Any:
+    return 1.0 / (scale * scale)
 
 
 def _lengths(matrix: Array) -> Array:
@@ -87,6 +91,7 @@ class Pencil:
         """For rows that suit it and have full rank. None if it would not be accurate."""
         scales = dict.fromkeys(band.rows.scale.node for band in bands)
         sides = [_side([band for band in bands if band.rows.scale.node is scale], size) for scale in scales]
+        sides.sort(key=lambda side: not side.scale.free)  # The second is balanced, which is then work on numbers.
         if len(sides) == 1:
             sides.append(_Side(sides[0].like, ONE, np.zeros((0, size)), np.zeros(0), 0.0))
         first, second = (_lengths(side.matrix) for side in sides)
@@ -108,36 +113,43 @@ class Pencil:
         rotation = _cosine_sine(*halves)
         self.basis = np.linalg.solve(upper, rotation) / lengths[:, None]
         self.log_volume = -np.log(abs(upper.diagonal()) * lengths).sum()
-        self.gains, self.directions, self.offsets, self.scales = [], [], [], list[Node]()
+        self.gains, self.directions, self.offsets, self.scales = [], [], [], list[Any]()
         for side, half, factor in zip(sides, halves, balance, strict=True):
             turned = half @ rotation
             gain = _lengths(turned)
             order, direction = (-gain).argsort(), np.zeros(turned.shape)
             gain[gain < _ROUNDING] = gain[order[len(half) :]] = 0.0
             used = order[: np.count_nonzero(gain)]
-            if len(used):  # The faint directions are orthogonal only to within rounding over their gain.
+            if (gain > _CLEAR).all():
+                direction = turned / gain
+            elif len(used):  # The faint directions are orthogonal only to within rounding over their gain.
                 basis, triangle = np.linalg.qr(turned[:, used])
                 direction[:, used] = basis * np.sign(triangle.diagonal())
+            scale = side.scale if side.scale.free else side.scale.value
             self.gains.append(gain)
             self.directions.append(direction)
-            self.offsets.append(_times(direction.T * factor, side.offset, operator.matmul))
-            self.scales.append(side.scale * known(factor) if self.scales else side.scale)
+            self.offsets.append(_product(direction.T * factor, side.offset))
+            self.scales.append(_times(factor, scale) if self.scales else scale)
+
+    def _mixed(self, multiples: Sequence[Any], function: Callable[[Any], Any]) -> Any:
+        """The sum over the sides of these multiples of a function of the scale."""
+        parts = [_times(x, function(scale)) for x, scale in zip(multiples, self.scales, strict=True)]
+        return _joined(operator.add, *parts)
 
     def terms(self) -> list[Term]:
         (cosine, sine), (first, second), like = self.gains, self.offsets, self.sides[0].like
         terms, constant = [], self.log_volume
         if len(mixed := (cosine * sine).nonzero()[0]):
             a, b = sine[mixed], cosine[mixed]
-            scale = ops.sqrt(ops.square(known(a) * self.scales[0]) + ops.square(known(b) * self.scales[1]))
-            gap = _difference(_times(a, first[mixed]), _times(b, second[mixed]))
+            scale = ops.sqrt(_node(self._mixed([a * a, b * b], ops.square)))
+            gap = _joined(operator.sub, _times(a, first[mixed]), _times(b, second[mixed]))
             terms.append(normal_term(like, 0.0, _node(gap), scale))
         for side, direction, gain, factor in zip(self.sides, self.directions, self.gains, self.balance, strict=True):
             used = np.count_nonzero(gain)
             constant += used * np.log(factor)
             count, squares = side.normalisers - used, 0.0
             if len(direction) > used:
-                along = _times(direction.T, side.offset, operator.matmul)
-                residual = side.offset - _times(direction, along, operator.matmul)
+                residual = side.offset - _product(direction, _product(direction.T, side.offset))
                 if isinstance(residual, Node):
                     terms.append(normal_term(side.like, 0.0, residual, side.scale))
                     count -= len(direction)
@@ -146,20 +158,20 @@ class Pencil:
             terms += spread_terms(side.like, side.scale, squares, count)
         return [*terms, constant_term(like, constant)]
 
+    @functools.cached_property
     def _conditional(self) -> tuple[Node, Node]:
         """The means and variances of x, whose elements are independent."""
-        first, second = (1.0 / (scale * scale) for scale in self.scales)
-        variance = 1.0 / (known(self.gains[0] ** 2) * first + known(self.gains[1] ** 2) * second)
-        pulls = [_node(_times(-gain, offset)) for gain, offset in zip(self.gains, self.offsets, strict=True)]
-        return (pulls[0] * first + pulls[1] * second) * variance, variance
+        variance = 1.0 / _node(self._mixed([gain * gain for gain in self.gains], _precision))
+        pulls = [_times(-gain, offset) for gain, offset in zip(self.gains, self.offsets, strict=True)]
+        return _node(self._mixed(pulls, _precision)) * variance, variance
 
     def draw(self, stream: Node) -> Node:
-        mean, variance = self._conditional()
+        mean, variance = self._conditional
         noise = graph.random(NORMAL, graph.broadcast_to(stream, mean.shape))
         return graph.matmul(known(self.basis), mean + ops.sqrt(variance) * noise)
 
     def moments(self) -> tuple[Node, Node]:
-        mean, variance = self._conditional()
+        mean, variance = self._conditional
         return known(self.basis) @ mean, known(self.basis**2) @ variance
 
 

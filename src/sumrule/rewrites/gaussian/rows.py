@@ -70,14 +70,15 @@ def read(term: Term, analysis: Analysis) -> Iterator[Rows | Term]:
             raise analysis.refusal(term.density)
         value = log(value)
         yield replace(term, density=graph.broadcast_to(-value, term.density.shape))
-    residual = graph.broadcast_to(parameters["loc"] - value, term.density.shape)
-    yield replace(_rows(term, analysis, residual, parameters["scale"], term.weight), normalised=True)
+    loc = parameters["loc"]  # The sign is of no account, and a prior's is then left as it is.
+    residual = graph.broadcast_to(loc - value if loc.free else value - loc, term.density.shape)
+    yield _rows(term, analysis, residual, parameters["scale"], term.weight, normalised=True)
 
 
-def _rows(term: Term, analysis: Analysis, residual: Node, scale: Node, weight: Any) -> Rows:
+def _rows(term: Term, analysis: Analysis, residual: Node, scale: Node, weight: Any, normalised: bool = False) -> Rows:
     form, weights = analysis.of(residual), by_row(weight, residual.shape)
-    active = np.flatnonzero(weights)
-    return Rows(term, form, Scale.of(scale, residual.shape, active), active, weights[active], False, form)
+    active = weights.nonzero()[0]
+    return Rows(term, form, Scale.of(scale, residual.shape, active), active, weights[active], normalised, form)
 
 
 def _whitened(residual: Node, parameters: dict[str, Node]) -> Node:
