@@ -136,8 +136,9 @@ def marginal_density(model: Model, name: str) -> Expr:
     site, index = _located(model, name)
     unknowns = list(model.unknowns)
     terms = [part for owner, node in model.terms for part in split(Term.of(node, owner.name, owner.span))]
+    is_outcome = False
     if not isinstance(site, Unknown) and site.distribution is not None:
-        family = site.distribution
+        family, is_outcome = site.distribution, True
         site, index = _prediction(model, site, family, index), None
         assert site.distribution is not None
         unknowns.append(site)
@@ -161,10 +162,10 @@ def marginal_density(model: Model, name: str) -> Expr:
         raise NoClosedFormError("it is a constant, which has no density")
     if any(symbol.name == name for symbol in piece.symbols - set(symbols)):
         raise ModelError(f"A symbol in the model has the name of its variable {name}.", hint="Rename the symbol.")
-    return _normalised(piece, symbols, value, site.value, name)
+    return _normalised(piece, symbols, value, site.value, name, is_outcome)
 
 
-def _normalised(piece: Piece, symbols: list[Expr], value: Expr, node: Node, name: str) -> Expr:
+def _normalised(piece: Piece, symbols: list[Expr], value: Expr, node: Node, name: str, is_outcome: bool) -> Expr:
     least, most = graph.bounds(node)
     if value in symbols:
         target, pieces, gone = value, [piece], value
@@ -175,7 +176,10 @@ def _normalised(piece: Piece, symbols: list[Expr], value: Expr, node: Node, name
         pieces = [Piece(density, (*limits, *ends)) for density, limits in pieces]
     pieces = eliminated(pieces, [x for x in symbols if x is not gone])
     pieces = [Piece(_tidy(density), limits) for density, limits in pieces]
-    mass = _total(eliminated(pieces, [target]) if target is gone else eliminated([piece], symbols))
+    if is_outcome:  # Given the unknowns it has a known family, which its marginal may not: so it goes first.
+        mass = _total(eliminated(eliminated([piece], [target]), [x for x in symbols if x is not target]))
+    else:
+        mass = _total(eliminated(pieces, [target]) if target is gone else eliminated([piece], symbols))
     if mass.is_number and not (mass.evalf().is_positive and mass.is_finite is not False):
         raise NoClosedFormError("the posterior is improper, or the data are impossible")
     arms = list(_arms(pieces, target, mass, number(least), number(most)))
