@@ -4,13 +4,20 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint docs bench install lock
+.PHONY: demo test test-lowest lint docs bench install lock
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2
+
+# The oldest releases that pyproject.toml allows, which are those for Python 3.11.
+test-lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --group dev --all-extras \
+		--requirements pyproject.toml --editable .
+	.venv/lowest/bin/python -m pytest -n 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
