@@ -208,3 +208,32 @@ def test_without_matplotlib_the_error_gives_the_command(tossed, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(sr.SumruleError, match=r'pip install "sumrule\[plot\]"'):
         tossed["theta"].plot()
+
+
+@pytest.mark.parametrize("plot", [sr.plot.pairs, sr.plot.trace])
+def test_long_names_neither_overlap_nor_leave_the_figure(tossed, plot):
+    names = [f"between_hospital_standard_deviation_on_the_log_scale_{k}" for k in range(3)]
+    figure = plot(tossed.derive(**dict.fromkeys(names, lambda theta: 2 * theta)), *names)
+    figure.draw_without_rendering()
+    texts = [x for x in figure.findobj(Text) if x.get_text().startswith("between")]
+    boxes = [text.get_window_extent() for text in texts]
+    assert len({text.get_text()[-1] for text in texts}) == 3
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_single_values_are_visible(tossed):
+    post = tossed.derive(fixed=lambda theta: 0 * theta + 0.3, one=lambda theta: theta * np.ones(1))
+    (ax,) = post["fixed"].plot().axes
+    assert not ax.patches
+    assert_allclose(ax.lines[0].get_data(), [[0.3, 0.3], [0, 1]])
+    (ax,) = sr.plot.bands(post, "one", [2.0], mass=0.9).axes
+    assert_allclose(line(ax, "90%"), [[2, 2], np.ravel(post["one"].interval(0.9))])
+
+
+def test_a_figure_that_a_notebook_has_shown_is_not_left_to_be_shown_again(monkeypatch):
+    monkeypatch.setattr(plt, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
+    figure = sr.plot.density(sr.Beta(2, 2))
+    assert plt.get_fignums() == [figure.number]
+    figure._repr_mimebundle_(include=None, exclude=None)
+    assert not plt.get_fignums()

@@ -78,7 +78,7 @@ def histogram(values: Array, colour: Colour, label: str = "", around: float = np
     finite = values[np.isfinite(values)].astype(float)
     if not finite.size:
         return Mark("bars", finite, finite)
-    first, last = np.quantile(finite, [0.02, 0.98])
+    first, last = np.quantile(finite, [0.05, 0.95])
     reach = (last - first) or np.inf
     low, high = max(finite.min(), np.fmin(first - reach, around)), min(finite.max(), np.fmax(last + reach, around))
     step = (high - low) / 30 or abs(low) / 10 or 1.0

@@ -155,6 +155,8 @@ def density(
             width *= (0.85 if len(x) < 40 else 1) / len(found)
             shift = width * (k - (len(found) - 1) / 2)
             marks, peak = [Mark("bars", x + shift, mass, k, label, width)], mass.max(initial=0)
+            if len(x) == 1 and single.states is None:  # A lone bar would look like a uniform density.
+                marks = [Mark("line", x.repeat(2), np.append(0, mass), k, label), Mark("dots", x, mass, k, size=6)]
             chart.y_label, chart.whole_x = "probability", bool((x == np.rint(x)).all())
             chart.x_names = row_names(single.states, 20) if single.states is not None else chart.x_names
         else:
@@ -162,7 +164,8 @@ def density(
             own_grid = space(least, most, points // 2) if (least, most) != (first, last) else quantiles
             x = np.unique(np.concatenate([space(first, last, points), own_grid, quantiles]))
             marks, peak = _curve(single, x[(first <= x) & (x <= last)], k, label, log_x)
-            chart.x_limits = (low, high)
+            is_open = between is None and not log_x and low > single.lower
+            chart.x_limits = (low - 0.01 * (high - low) * is_open, high)  # A narrow peak must not hide behind the axis.
         chart.marks += [mark for mark in marks if not (log_y and mark.kind == "band")]
         top = max(top, peak)
     if any(mark.kind in ("bars", "dots") for mark in chart.marks) and between is None:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumrule.compiler.graph import Array
 from sumrule.errors import DataError
+from sumrule.markup import shortened
 from sumrule.posterior import Marginal, Posterior
 from sumrule.report.chart import ALARM, INK, PALETTE, Chart, Mark, row_names, spaced
 from sumrule.report.densities import density
@@ -91,7 +93,8 @@ def trace(posterior: Posterior, element: Element, warmup: bool = False, points: 
     for k, chain in enumerate(np.hstack([early, draws])):
         x = _outline(chain, max(points // len(draws), 4))
         label = f"chain {k}" if 1 < len(draws) <= len(PALETTE) else ""
-        chart.marks.append(Mark("line", x - start, chain[x], k, label, 0.6, 0.75))
+        line = Mark("line", x - start, chain[x], k, label, 0.6, 0.75)
+        chart.marks.append(line if len(x) > 1 else replace(line, kind="dots", size=6))
     if warmup:
         chart.marks.append(Mark("rule", [0], colour=INK, label="end of warm-up", size=1, dashed=True))
     if divergent.any():
@@ -143,13 +146,23 @@ def _contours(x: Array, y: Array) -> list[Mark]:
     return [Mark("contours", across, down, INK, size=1, z=enclosed.reshape(_GRID, _GRID))]
 
 
+def _jittered(values: Array, rng: "np.random.Generator") -> Array:
+    """Whole numbers are spread a little, or all their draws would make one dot."""
+    is_whole = (values == np.rint(values)).all() and values.min() < values.max()
+    return values + rng.uniform(-0.25, 0.25, values.shape) if is_whole else values
+
+
 def pair(
     posterior: Posterior, across: Element, down: Element, contours: bool = True, path: int = 0, chain: int = 0
 ) -> Chart:
     x, y, divergent = across.draws(posterior), down.draws(posterior), _divergent(posterior)
-    shown = spaced(x.size, _MOST_DOTS)
-    chart = Chart("", across.name, down.name, [Mark("dots", x.flat[shown], y.flat[shown], size=2.2, opacity=0.25)])
-    chart.marks += _contours(x.ravel(), y.ravel()) if contours else []
+    rings, rng = _contours(x.ravel(), y.ravel()) if contours else [], np.random.default_rng(0)
+    x, y, shown = _jittered(x, rng), _jittered(y, rng), spaced(x.size, _MOST_DOTS)
+    size, opacity = (2.2, 0.25) if x.size > 200 else (4, 0.6)
+    chart = Chart(
+        "", across.name, down.name, [Mark("dots", x.flat[shown], y.flat[shown], 0, "", size, opacity), *rings]
+    )
+    chart.x_names, chart.y_names = (row_names(z.marginal._variable.states or (), 20) for z in (across, down))
     if divergent.any():
         shown = spaced(int(divergent.sum()), _MOST_DOTS)
         chart.marks.append(Mark("dots", x[divergent][shown], y[divergent][shown], ALARM, "divergent", 4))
@@ -173,13 +186,15 @@ def pairs(posterior: Posterior, names: Sequence[str], **options: Any) -> tuple[l
     for row, down in enumerate(elements):
         own = density(down.marginal)
         shown = np.concatenate([*(mark.x for mark in own.marks), down.draws(posterior)[divergent]])
-        margin = 0.04 * np.ptp(shown) + 0.5 * (own.marks[0].kind == "bars")
+        margin = (0.04 * np.ptp(shown) + 0.5 * (own.marks[0].kind == "bars")) or 0.5
         limits.append((shown.min() - margin, shown.max() + margin))
         panels = [pair(posterior, across, down, **options) for across in elements[:row]]
         for column, chart in enumerate([*panels, own]):
             chart.x_limits, chart.y_limits = limits[column], chart.y_limits if chart is own else limits[row]
             chart.x_label = chart.x_label if row == len(elements) - 1 else ""
             chart.y_label = "" if chart is own else chart.y_label if column == 0 else " "
+            chart.x_names = chart.x_names if row == len(elements) - 1 else dict.fromkeys(chart.x_names, "")
+            chart.y_names = {at: shortened(name, 18) * (column == 0) for at, name in chart.y_names.items()}
         own.title = down.name
         charts += [*panels, own, *[None] * (len(elements) - 1 - row)]
     return charts, len(elements), note
@@ -234,6 +249,9 @@ def bands(posterior: Posterior, name: str, x: Any, data: Any, masses: Any, label
     marks, prefix = [], f"{label}: " * bool(label)
     for k, mass in enumerate(sorted(np.atleast_1d(masses).tolist(), reverse=True)):
         low, high = (end[order] for end in marginal.interval(mass))
-        marks.append(Mark("band", inputs, high, 0, f"{prefix}{100 * mass:g}%", opacity=min(0.18 * (k + 1), 0.7), z=low))
-    chart.marks[:0] = [*marks, Mark("line", inputs, marginal.quantile(0.5)[order], 0, f"{prefix}median")]
+        band = Mark("band", inputs, high, 0, f"{prefix}{100 * mass:g}%", opacity=min(0.18 * (k + 1), 0.7), z=low)
+        stroke = replace(band, kind="line", x=inputs.repeat(2), y=np.append(low, high), size=6)
+        marks.append(band if len(inputs) > 1 else stroke)
+    median = Mark("line", inputs, marginal.quantile(0.5)[order], 0, f"{prefix}median")
+    chart.marks[:0] = [*marks, median if len(inputs) > 1 else replace(median, kind="dots", size=6)]
     return chart

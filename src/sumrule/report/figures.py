@@ -1,5 +1,6 @@
 """Charts drawn with Matplotlib. Its settings are left as they are, and no label is read as a formula."""
 
+import functools
 import math
 import weakref
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _CONTOURS = (0.5, 0.8, 0.95)
 _INCHES_A_ROW = 0.2
+_LETTERS_AN_INCH = 12.5
+_LONGEST_SLANTED = 18
 _colours_used: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # So that a second plot differs.
 
 
@@ -58,14 +61,25 @@ def figure(charts: Sequence[Chart | None], ax: Any, across: int = 3, note: str =
 def _new_panels(charts: Sequence[Chart | None], across: int) -> list[Any]:
     down = math.ceil(len(charts) / across)
     if len(charts) > 1:
-        size = (2.0 * across, 1.9 * down) if None in charts else (3.6 * across, 2.3 * down + 0.4)
+        names_below = 0.5 * any(chart and chart.x_names for chart in charts)
+        size = (2.0 * across, 1.9 * down) if None in charts else (3.6 * across, (2.3 + names_below) * down + 0.4)
     else:
         names = charts[0].y_names if charts[0] else {}
         series = sum(mark.kind == "dots" for mark in charts[0].marks) if charts[0] else 1
         is_whole = len(names) > max(names, default=0)
-        size = (6.4, 1.3 + _INCHES_A_ROW * len(names) * max(series, 1) ** 0.5 if is_whole else 3.8)
-    panels = pyplot().subplots(down, across, figsize=size, squeeze=False, layout="constrained")[1]
+        keys = [mark.label for mark in charts[0].marks] if charts[0] and charts[0].full else []
+        beside = sum(min(max(map(len, texts), default=0), LONGEST_LABEL) for texts in (names.values(), keys))
+        height = 1.3 + _INCHES_A_ROW * len(names) * max(series, 1) ** 0.5 if is_whole else 3.8
+        size = (max(6.4, 5 + beside / _LETTERS_AN_INCH), height)
+    whole, panels = pyplot().subplots(down, across, figsize=size, squeeze=False, layout="constrained")
+    if "inline" in pyplot().get_backend():
+        whole._repr_mimebundle_ = functools.partial(_close_when_shown, whole)
     return list(panels.flat)
+
+
+def _close_when_shown(whole: "Figure", **_: Any) -> None:
+    """A notebook shows a cell's value and then every open figure, which would be this one twice."""
+    pyplot().close(whole)
 
 
 def _legend(owner: Any, panels: Sequence[Any], **placing: Any) -> None:
@@ -90,32 +104,43 @@ def draw(chart: Chart, ax: Any) -> None:
         low, high = setter(limits)
         if before is not None:
             setter(sorted([min(low, high, *before), max(low, high, *before)], reverse=bool(low > high)))
+    across, down = (max(int(_LETTERS_AN_INCH * x / ax.figure.dpi), 12) for x in ax.bbox.size)
+    across = min(across, 56) if chart.y_names else across  # The names will take some of the width.
     if chart.title:
-        ax.set_title(shortened(chart.title, LONGEST_LABEL), loc="left", fontsize="medium", **_PLAIN)
-    for axis, text in ((ax.xaxis, chart.x_label), (ax.yaxis, chart.y_label)):
+        ax.set_title(_wrapped(chart.title, across - 2), loc="left", fontsize="medium", **_PLAIN)
+    for axis, text, room in ((ax.xaxis, chart.x_label, across + across // 6), (ax.yaxis, chart.y_label, down + 2)):
         if text:
-            axis.set_label_text(shortened(text, 2 * LONGEST_LABEL if axis is ax.xaxis else LONGEST_LABEL), **_PLAIN)
+            axis.set_label_text(_wrapped(text, room), **_PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small")
-    _ticks(chart, ax)
+    _ticks(chart, ax, across)
 
 
-def _ticks(chart: Chart, ax: Any) -> None:
-    def labels(names: Any) -> list[str]:
-        return [shortened(name, LONGEST_LABEL) for name in names.values()]
+def _wrapped(text: str, room: int) -> str:
+    """In at most two lines of about so many letters, broken between words if that can be done."""
+    if len(whole := shortened(text, 2 * room)) <= room:
+        return whole
+    breaks = [k for k in range(len(whole) - room, room + 1) if whole[k - 1] in " _["]
+    at = min(breaks, key=lambda k: abs(2 * k - len(whole)), default=len(whole) // 2)
+    return f"{whole[:at].rstrip()}\n{whole[at:]}"
 
-    if chart.x_names:
-        is_crowded = len(chart.x_names) * max(map(len, labels(chart.x_names))) > 50
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-        ax.set_xticks(list(chart.x_names), labels(chart.x_names), **_PLAIN, **slant)
-    elif chart.whole_x:
-        ax.locator_params("x", integer=True, min_n_ticks=1)
+
+def _ticks(chart: Chart, ax: Any, across: int) -> None:
+    if names := chart.x_names.values():
+        if (room := across // len(names)) >= min(max(map(len, names)), _LONGEST_SLANTED // 2):
+            ax.set_xticks(list(chart.x_names), [_wrapped(name, room) for name in names], **_PLAIN)
+        else:
+            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+            ax.set_xticks(list(chart.x_names), [shortened(name, _LONGEST_SLANTED) for name in names], **_PLAIN, **slant)
+    elif not (chart.log_x or ax.xaxis.have_units()) and ax.get_xscale() == "linear":
+        bins = min(max(across // 6, 3), 9)
+        ax.locator_params("x", nbins=bins, integer=chart.whole_x, min_n_ticks=1 if chart.whole_x else 2)
     elif not chart.log_x and ax.xaxis.have_units():
         from matplotlib.dates import ConciseDateFormatter
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     if chart.y_names or not chart.y_label:
-        ax.set_yticks(list(chart.y_names), labels(chart.y_names), **_PLAIN)
+        ax.set_yticks(list(chart.y_names), [shortened(x, LONGEST_LABEL) for x in chart.y_names.values()], **_PLAIN)
         ax.tick_params("y", length=0)
         ax.spines["left"].set_visible(False)
 

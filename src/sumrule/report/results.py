@@ -41,12 +41,14 @@ def prior_posterior(posterior: Posterior, elements: Sequence[Element], prior: Po
     charts = []
     for element in elements:
         both = {"posterior": element.marginal, "prior": prior[element.name]}
-        chart, (low, high) = density(both), density(element.marginal).x_limits
-        first, last = chart.x_limits
+        chart, alone = density(both), density(element.marginal)
+        (low, high), (first, last) = alone.x_limits, chart.x_limits
         if low is not None and high is not None and first is not None and last is not None:
             room = _PRIOR_REACH * (high - low)  # A wide prior would leave the posterior a spike.
             if last - first > 2 * room:
                 chart = density(both, between=(max(first, low - room), min(last, high + room)))
+            # A hierarchical prior may have a pole at its centre, which would leave the posterior flat.
+            chart.y_limits = (0, min(chart.y_limits[1] or 1, 2 * (alone.y_limits[1] or 1)))
         charts.append(chart)
     return charts
 
