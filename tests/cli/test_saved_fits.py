@@ -37,6 +37,7 @@ generated quantities { int next = poisson_rng(rate * planned); }
     "more.json": '{"N": 1, "hours": [5], "seen": [4]}',
     "new.csv": "hours,site\n7,fen\n",
     "new.json": '{"planned": 8}',
+    "slips.csv": "hrs,site\n7,fen\n7,Fen\n7,fen\n",
     "other.csv": "a,b\n1,2\n",
 }
 
@@ -81,6 +82,15 @@ def test_predict():
     predicted = means("predict stan.fit --data new.json --seed 1 --output next.fit")
     assert predicted["next"] == approx(17, abs=0.3) and "rate" not in predicted
     assert means("summary next.fit") == approx(predicted | {"rate": 34 / 16})
+
+
+def test_predict_tells_of_new_levels_and_absent_columns():
+    told = run("predict apart.fit --data slips.csv --model models.py").stderr
+    assert "New levels of site" in told and ": Fen." in told and "The file has no hours, so" in told
+
+
+def test_a_table_gives_a_stan_fit_its_number_of_rows():
+    assert means("update stan.fit --data more.csv --output refit.fit")["rate"] == approx(29 / 15)
 
 
 def test_update():

@@ -6,13 +6,16 @@ import types
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from sumrule.errors import DataError, ModelError, SumruleWarning, did_you_mean
 from sumrule.files import Value, read_data
 from sumrule.frontend.python import binding
 from sumrule.models import Factor, Model
 from sumrule.posterior import Posterior
+
+if TYPE_CHECKING:
+    from sumrule.frontend.stan.lowering import StanModel
 
 USER_MODULE = "__model__"  # Not "__main__", so that a script's own fit does not run.
 
@@ -30,7 +33,13 @@ class DataFile(NamedTuple):
     def for_model(self, model: Model) -> dict[str, Any]:
         """The values of whichever of a model's arguments the file has."""
         names = list(model.arguments)
-        if not (values := self.read(names, [])):
+        if isinstance(model, binding.PythonModel):
+            values = self.read(names, [])
+        else:  # As in a fit, a table's length gives the size that its columns are declared with.
+            from sumrule.frontend.stan.data import Data
+
+            values = Data(self.path, cast("StanModel", model).program.data, self.read).values
+        if not values:
             raise DataError(f"{self.path} has none of the data of {model.name}: {', '.join(names) or 'it takes none'}.")
         return values
 

@@ -13,7 +13,7 @@ from sumrule import __version__
 from sumrule.api import METHODS, check_method, infer
 from sumrule.cli.loading import DataFile, load_fit, load_model
 from sumrule.cli.reporting import reported
-from sumrule.cli.results import present, present_comparison, require_folders, verdict_in_result
+from sumrule.cli.results import notes_on, present, present_comparison, require_folders, verdict_in_result
 from sumrule.errors import InferenceError, ModelError
 from sumrule.frontend.python.binding import PythonModel
 from sumrule.posterior.routes import ROUTES
@@ -155,6 +155,8 @@ def predict(
         if not (names := outcomes_of(posterior, prediction)):
             hint = "Give a Python model a site with observed=, and a Stan program generated quantities."
             raise ModelError(f"The model {posterior.model.name} has nothing to predict.", hint=hint)
+        for note in notes_on(prediction, posterior, inputs):
+            print(note)
         result = present(prediction, as_json, output, csv, names)
     result.finish()
 

@@ -4,12 +4,14 @@ import contextlib
 import json
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sumrule.cli.reporting import DIAGNOSTICS_FAILED
 from sumrule.errors import DataError, InferenceError, SumruleWarning
+from sumrule.frontend.python.binding import PythonModel
+from sumrule.frontend.python.recording import Sampled
 from sumrule.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -41,6 +43,20 @@ def verdict_in_result() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=SumruleWarning, module=r"sumrule\.(cli\.main|posterior|workflow)")
         yield
+
+
+def notes_on(prediction: Posterior, fit: Posterior, inputs: Mapping[str, Any]) -> Iterator[str]:
+    """What a slip in the file would otherwise change unseen: labels that are new, and columns that are absent."""
+    from sumrule.workflow.arguments import has_rows
+
+    known = fit.explain().split("\n")
+    yield from (line for line in prediction.explain().split("\n")[1:] if line not in known)
+    if inputs and isinstance(model := fit.model, PythonModel):
+        outcomes = {
+            name for x in model.recording.entries.values() if isinstance(x, Sampled) for name in x.arguments | x.flags
+        }
+        if kept := [name for name, x in model.arguments.items() if has_rows(x) and name not in {*inputs, *outcomes}]:
+            yield f"The file has no {', '.join(kept)}, so the fitted values serve again."
 
 
 def present(
