@@ -1,6 +1,8 @@
 """Many small regressions, from data to draws, through sr.infer_many and through stanli.
 
 python benchmarks/many.py [--count 1000] [--workers 2] [--no-stanli]
+
+With several workers sumrule also sends back each whole posterior, and stanli only three means.
 """
 
 import argparse

@@ -51,7 +51,7 @@ def assert_same(found, expected):
     assert (found.method, found.names, found.diagnostics.ok) == (expected.method, expected.names, True)
     for name in expected.names:
         assert np.array_equal(found.draws(name), expected.draws(name))
-        assert found[name].mean() == expected[name].mean()
+        assert np.array_equal(found[name].mean(), expected[name].mean())
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +106,68 @@ def test_a_model_that_cannot_travel_fails_alone(processes):
     with pytest.warns(sr.SumruleWarning, match="cannot be sent"):
         _, post = sr.infer_many([functools.partial(coin, threading.Lock()), coin(TOSSES)], processes)
     assert post.method == "exact"
+
+
+def test_what_a_worker_would_keep_to_itself_comes_back(processes):
+    code = "parameters { real m; } model { m ~ normal(0, 1); } generated quantities { real<lower=0> z = m; }"
+    with pytest.warns(sr.SumruleWarning, match=r"(?s)SystemExit: 3.*\(1\). The first: z could not be computed"):
+        _, post = sr.infer_many([functools.partial(sys.exit, 3), sr.from_stan(code=code)], processes, draws=10)
+    assert np.isnan(post.draws("z")).any()
+
+
+def test_an_executor_that_is_shut_down_is_refused():
+    with ThreadPoolExecutor(1) as pool:
+        pass
+    with pytest.raises(sr.InferenceError, match="shut down"):
+        sr.infer_many([coin(TOSSES)], pool)
+
+
+@sr.model
+def plane(x, y):
+    b, s = sr.sample("b", sr.Normal(1, 2), shape=x.shape[1]), sr.sample("s", sr.Exponential(1))
+    sr.sample("y", sr.Normal(x @ b, s), observed=y)
+
+
+def test_data_sets_that_differ_in_values_lengths_gaps_and_rank_each_get_their_own_answer():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    gappy, mostly_zero = np.where(np.arange(30) % 7, y, np.nan), x * [1, 0, 1e-4]
+    cases = [(x, y), (x, 9 * y[::-1]), (x[:2], y[:2]), (x, gappy), (x[:, [0, 0, 1]], y), (mostly_zero, y), (x, y)]
+    scales = np.exp(np.linspace(-22, 5, 1500))
+    for k, post in enumerate(sr.infer_many([plane(*case) for case in cases], seed=2)):
+        x, y = cases[k]
+        assert_same(post, sr.infer(plane(x, y), seed=2 + k))
+        x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+        values, vectors = np.linalg.eigh(4 * x @ x.T)
+        variances, residual = np.where(values > 1e-12, values, 0) + scales[:, None] ** 2, (y - x.sum(1)) @ vectors
+        weights = np.exp(-(residual**2 / variances + np.log(variances)).sum(1) / 2 - scales) * scales
+        weights /= weights.sum()
+        assert post["s"].mean() == approx(weights @ scales, rel=1e-6)
+        assert post["b"].mean() == approx(1 + 4 * weights @ (residual / variances) @ vectors.T @ x, rel=1e-5)
+
+
+@sr.model
+def logistic(x, y, group):
+    b = sr.sample("b", sr.Normal(0, 2), shape=4)
+    sr.sample("y", sr.Bernoulli(logit=x @ b), observed=y)
+
+
+@sr.model
+def hierarchical(x, y, group):
+    group, b = sr.factor("group", group), sr.sample("b", sr.Normal(0, 2), shape=4)
+    a = sr.sample("a", sr.Normal(0, sr.sample("tau", sr.HalfNormal(1))), over=group)
+    sr.sample("y", sr.Bernoulli(logit=a[group] + x @ b), observed=y)
+
+
+@pytest.mark.parametrize("model", [logistic, hierarchical])
+def test_sampled_models_that_differ_in_their_data_compile_once(model, monkeypatch):
+    def bound(count):
+        rng = np.random.default_rng(count)
+        return model(rng.normal(size=(count, 4)), rng.integers(2, size=count), rng.integers(6, size=count))
+
+    sr.infer_many([bound(100)], method="nuts", seed=1)
+    monkeypatch.setattr(cache, "fetch", None)
+    assert all(post.diagnostics.ok for post in sr.infer_many([bound(101), bound(130)], method="nuts", seed=1))
 
 
 def test_bad_calls_are_refused_before_any_fit():

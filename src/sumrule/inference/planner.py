@@ -96,6 +96,8 @@ def remaining_init(problem: Problem, init: Init) -> Init:
 def components(problem: Problem) -> list[Model]:
     """Models whose densities add up to the problem's, and which share no unknown."""
     sites = [site for site in problem.unknowns if site.value.size]
+    if len(sites) == 1:
+        return [problem.model]
     groups = [frozenset([site.variable]) for site in sites]
     if any(problem.limits_another(site.variable) for site in sites):
         return [problem.model]

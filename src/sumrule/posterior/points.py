@@ -29,12 +29,13 @@ class PointSource(Source):
     own subclass adds ``method``, ``diagnostics`` and ``account``. One that weights its points resamples them.
     """
 
+    caution: str | None = None  # The warning that was given when some draws could not be computed.
+
     def __init__(self, problem: Problem, positions: Array, seed: int, stream: int = 0) -> None:
         super().__init__(problem.original)
         self.problem, self.positions, self.seed, self._stream = problem, positions, seed, stream
         self.remarks: list[str] = []  # Why this method was chosen.
         self._values: dict[Node, Array] = {}
-        self._has_warned = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -85,14 +86,12 @@ class PointSource(Source):
         if len(sites) > 1 and not is_random:  # So that it does not matter which are asked for together.
             return [self._tracked([site], is_random)[0] for site in sites]
         values, errors = native.evaluate_rows_or_nan(nodes, rows, self._rng(_GENERATED))
-        if errors and not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
+        if errors and not self.caution:
+            self.caution = (
                 f"{listed([site.name for site in sites])} could not be computed at {len(errors):,} of "
-                f"{counted(len(values[0]), 'draw')}, and NaN stands there. At the first:\n{errors[0]}",
-                SumruleWarning,
-                stacklevel=2,
+                f"{counted(len(values[0]), 'draw')}, and NaN stands there. At the first:\n{errors[0]}"
             )
+            warnings.warn(self.caution, SumruleWarning, stacklevel=2)
         return values
 
     def _rng(self, purpose: int) -> "np.random.Generator":

@@ -75,7 +75,7 @@ def run_each(
     futures: list[Future[Result | SumruleError]] = []
     try:
         for job in jobs:
-            futures.append(_submitted(executor, Parcel((function, job, pack))))
+            futures.append(_submitted(executor, Parcel((function, job, pack)), is_first=not futures))
         return list(map(_outcome, futures))
     except BaseException:
         for future in futures:
@@ -83,10 +83,13 @@ def run_each(
         raise
 
 
-def _submitted(executor: Executor, parcel: Parcel[Any]) -> Future[Any]:
+def _submitted(executor: Executor, parcel: Parcel[Any], is_first: bool) -> Future[Any]:
     try:
         return executor.submit(_attempt, parcel)
     except RuntimeError as error:  # It is broken or shut down, and what it has finished is still wanted.
+        if is_first:
+            hint = "Make a new one, and use it inside its with block."
+            raise InferenceError(f"The executor is shut down or broken: {error}.", hint=hint) from error
         refused = Future[Any]()
         refused.set_exception(error)
         return refused
@@ -99,7 +102,9 @@ def _attempt(parcel: Parcel[Any]) -> Any:
         return pack(result) if pack and parcel.has_travelled else result
     except SumruleError as error:
         return error
-    except Exception as error:  # From the model's own Python. Its class might not survive the way back.
+    except (Exception, SystemExit) as error:  # From the model's own Python. Its class might not survive the way back.
+        if isinstance(error, SystemExit) and not parcel.has_travelled:
+            raise  # Here it may be the user's wish. Elsewhere it would end a worker, for which Dask waits for ever.
         failure = InferenceError(f"The fit ended with {type(error).__name__}: {error}")
         failure.__cause__ = error
         return failure

@@ -45,8 +45,10 @@ def _warn(results: Sequence[Posterior | SumruleError]) -> None:
     failed = {k: str(result) for k, result in enumerate(results) if isinstance(result, SumruleError)}
     verdicts = {k: result.diagnostics for k, result in enumerate(results) if isinstance(result, Posterior)}
     doubtful = {k: verdict.problems[0] for k, verdict in verdicts.items() if not verdict.ok}
-    lines = []
-    for faults, what in ((failed, "ended with an error"), (doubtful, "failed their diagnostics")):
+    sources = {k: result._source for k, result in enumerate(results) if isinstance(result, Posterior)}
+    unheard = {k: source.caution for k, source in sources.items() if isinstance(source, SentSource) and source.caution}
+    lines, kinds = [], ("ended with an error", "failed their diagnostics", "gave a warning in another process")
+    for faults, what in zip((failed, doubtful, unheard), kinds, strict=True):
         if faults:
             places = ", ".join(map(str, list(faults)[:_MOST_NAMED])) + ", ..." * (len(faults) > _MOST_NAMED)
             lines.append(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sumrule.compiler import graph
 from sumrule.compiler.graph import Array
 from sumrule.errors import ModelError
 from sumrule.inference import planner
@@ -36,13 +37,15 @@ class SentSource(StoredSource):
         request: Mapping[str, Any],
         chains: Chains | None,
         moments: Mapping[str, Moments | None],
+        caution: str | None = None,
     ) -> None:
         super().__init__(kept, self._opened)
         self.parcel, self.request, self._chains, self._moments = model, request, chains, moments
+        self.caution = caution
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = self.kept if self.names == list(self.kept.draws) else _kept(self)
-        return SentSource, (kept, self.parcel, self.request, self._chains, self._moments)
+        return SentSource, (kept, self.parcel, self.request, self._chains, self._moments, self.caution)
 
     def _opened(self) -> Model:
         if self.parcel is None:
@@ -97,8 +100,9 @@ def sendable(source: Source) -> SentSource:
         return SentSource(kept, None, {}, None, {})
     chains = source.chains if type(source) is SampledSource else None
     computes = source.request and type(source).law is not Source.law
-    moments = {name: _moments(source, name) for name in model.variables} if computes else {}
-    return SentSource(kept, Parcel(model), source.request, chains, moments)
+    with graph.at(graph.current_span()):
+        moments = {name: _moments(source, name) for name in model.variables} if computes else {}
+    return SentSource(kept, Parcel(model), source.request, chains, moments, getattr(source, "caution", None))
 
 
 def _moments(source: Source, name: str) -> Moments | None:

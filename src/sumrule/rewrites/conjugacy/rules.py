@@ -40,12 +40,12 @@ def _dimensions(site: Unknown) -> int:
 
 def _first_removed(problem: Problem, most_tied: float) -> Problem | None:
     for site in sorted(problem.unknowns, key=_dimensions, reverse=True):
-        if (pair := pair_for(site.constraint)) is None or not site.variable.size:
+        if site in problem.not_conjugate or (pair := pair_for(site.constraint)) is None or not site.variable.size:
             continue
         terms = problem.reading([site.variable])
         read = frozenset().union(*(term.density.free for term in terms)) - {site.variable}
         tied = [other for other in problem.unknowns if other.variable in read]
-        if sum(map(_dimensions, tied)) <= most_tied * _dimensions(site) and site not in problem.not_conjugate:
+        if sum(map(_dimensions, tied)) <= most_tied * _dimensions(site):
             smaller = removed(problem, site, pair)
             if smaller is not None and keeps_sum_short(problem, smaller):
                 return smaller

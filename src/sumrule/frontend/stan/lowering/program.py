@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import sys
 import threading
 import warnings
@@ -24,6 +25,7 @@ from sumrule.frontend.stan.lowering.guards import check_alone
 from sumrule.frontend.stan.lowering.lifting import Lifter
 from sumrule.frontend.stan.lowering.tracing import CHECK
 from sumrule.frontend.stan.lowering.values import after, leaf_types, leaves, named_leaves, unset
+from sumrule.limits import most_elements
 from sumrule.models import Factor, Model, Tracked, Unknown
 from sumrule.models.sites import Site
 
@@ -196,7 +198,9 @@ def _declared(lifter: Lifter, declaration: tree.Declaration) -> Declared:
             raise ModelError(
                 f"A size or bound of {declaration.name} is too involved.", declaration.span, hint
             ) from None
-        unset(declaration.name, declared)  # Refuses what is too large.
+        shape: Any = declared.shape
+        if declared.items or not graph.is_static(shape) or math.prod(shape) > most_elements():
+            unset(declaration.name, declared)  # Refuses what is too large.
     return declared
 
 
