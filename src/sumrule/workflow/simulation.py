@@ -173,6 +173,7 @@ class Simulation:
         step, clock = scan.loop.step, graph.variable("clock")
         inside = dict(self._replacements(self._names.index(next(iter(scan.entries)))))
         kept: list[Node] = []
+        recorded: dict[Node, Node] = {}
         for name, entry in scan.entries.items():
             site = self.fresh.get(name)
             if isinstance(entry, Factor) or name not in self.choices:
@@ -187,16 +188,23 @@ class Simulation:
             given = site.after_old(graph.broadcast_to(site.data, site.variable.shape))
             draw = drawn(family, clock, entry.value.shape, name, entry.span)
             value = graph.cast(ops.where(graph.gather(known, [step]), graph.gather(given, [step]), draw), draw.type)
-            inside[entry.value] = value
+            inside[entry.value], recorded[entry.value] = value, graph.cast(graph.gather(given, [step]), draw.type)
             kept.append(value)
         records = [graph.variable("carry", value.shape, value.type) for value in kept]
         carries = [graph.variable("carry", carry.shape, carry.type) for carry in scan.carries]
         nexts = graph.substitute(
             [*graph.substitute(scan.nexts, inside), *kept], dict(zip(scan.carries, carries, strict=True))
         )
-        firsts = [*graph.substitute(scan.firsts, inside), *[0] * len(kept), stream]
-        histories = graph.scan(scan.loop.length, step, [*carries, *records, clock], firsts, [*nexts, clock])
-        draws = [site.new_part(history[1:]) for site, history in zip(sites, histories[len(carries) :], strict=False)]
+        firsts, length = graph.substitute(scan.firsts, inside), scan.loop.length
+        starts = {site.start if site.axis == 0 else 0 for site in sites}
+        if fitted := min(starts) * (len(starts) == 1):  # Those steps draw nothing, and often are work on data alone.
+            past = graph.substitute(scan.nexts, inside | recorded)
+            firsts, _ = graph.scan_rows(fitted, step, scan.carries, firsts, past)
+            later = graph.step_variable(length := length - fitted)
+            nexts, step = graph.substitute(nexts, {step: later + fitted}), later
+        firsts = [*firsts, *[0] * len(kept), stream]
+        histories = graph.scan(length, step, [*carries, *records, clock], firsts, [*nexts, clock])[len(carries) :]
+        draws = [x[1:] if fitted else site.new_part(x[1:]) for site, x in zip(sites, histories, strict=False)]
         for site in (site for site in sites if site.entry.variable in reads(draws)):
             message = f"{site.entry.name} feeds back within a scan inside another, so it cannot be drawn."
             raise ModelError(message, site.entry.span, "Use one scan, whose carry is an array.")
