@@ -68,11 +68,20 @@ class Cubature:
     def mean(self, values: Array) -> tuple[Array, Array]:
         """Of (point, element) values, with a bound on its error."""
         mean, size = self.weights @ values, self.weights @ np.abs(values)
-        error = self.rim_share(values) * size + (0 if self.is_sum else 1e-14) * size
-        for part in range(self.parts.max() + 1) if self.parts.any() else ():
-            weights = self.weights * (self.parts == part)
-            error = np.fmax(error, np.abs(weights @ values / weights.sum() - mean))
+        error = self.weights[self.rim] @ np.abs(values[self.rim]) + (0 if self.is_sum else 1e-14) * size
+        for points, weights in self._coarser:
+            error = np.fmax(error, np.abs(weights @ values.take(points, axis=0) - mean))
         return mean, error
+
+    @functools.cached_property
+    def _coarser(self) -> list[tuple[Array, Array]]:
+        """The points and weights of each part."""
+        parts = (np.flatnonzero(self.parts == part) for part in range(self.parts.max() + 1))
+        return [
+            (points, self.weights[points] / self.weights[points].sum())
+            for points in parts
+            if 0 < len(points) < len(self.parts)
+        ]
 
     def rim_share(self, values: Array) -> Array:
         size = self.weights @ np.abs(values)
