@@ -112,7 +112,11 @@ def main():
         for case in cases(options.posteriordb, f"^{name}$") if re.search(options.only, model.__name__) else ():
             job, results = {"model": model.__name__, "code": case.code, "data": case.data, "draws": options.draws}, {}
             for engine in ("python", *options.engines):
-                (row, draws) = results[engine] = scored(engine, job, options)
+                try:
+                    row, draws = results[engine] = scored(engine, job, options)
+                except RuntimeError as error:
+                    print(error, file=sys.stderr)
+                    break
                 ours, our_draws = results["python"]
                 rate, ratio = f"{row['rate']:,.0f}", f"{ours['rate'] / row['rate']:,.1f}"
                 cells = [f"over {row['seconds']:.0f}", "", f"under {rate}", f"over {ratio}", ""]
