@@ -13,10 +13,11 @@ from sumrule.files.layout import Grid
 from sumrule.files.values import EXACT_WHOLE_LIMIT, GAP_LABELS, Array, labels, narrow
 
 # Gaps among numbers: Stata and SAS write '.', pandas '<NA>', Weka '?', SQL dumps '\N' and Julia 'missing'.
-_GAPS = ", ".join(map(literal, sorted({gap.lower() for gap in GAP_LABELS} | {".", "<na>", "?", r"\n", "missing"})))
+NUMBER_GAPS = {gap.lower() for gap in GAP_LABELS} | {".", "<na>", "?", r"\n", "missing"}
+_GAPS = ", ".join(map(literal, sorted(NUMBER_GAPS)))
 _SPACES = r"\x{20}\x{a0}\x{202f}\x{2009}'\x{2019}"  # Between thousands, whatever the decimal mark.
 _OTHER_MARK = {".": ",", ",": "."}
-_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
+PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
 _MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 _WITH_UNIT = (
     r"-?\d[\d.,]*([ \x{a0}]?[%°\p{Sc}]\pL?|[ \x{a0}]\pL[\pL/]{0,3})|-?\p{Sc} ?\d[\d.,]*"  # Not 2a, which is a label.
@@ -60,7 +61,7 @@ def read_columns(grid: Grid, columns: dict[str, int]) -> dict[str, Array]:
 def _plain_columns(grid: Grid, positions: list[int]) -> dict[int, Array]:
     """The columns that hold only numbers as programs write them. Most do, and two queries read them all."""
     tests = (
-        f"""bool_and(regexp_full_match(c{position}, '{_PLAIN_NUMBER}|NA|'))
+        f"""bool_and(regexp_full_match(c{position}, '{PLAIN_NUMBER}|NA|'))
             AND (NOT bool_or('.' IN c{position})
                  OR bool_or('.' IN c{position} AND NOT regexp_full_match(c{position}, '{_MAYBE_THOUSANDS}')))"""
         for position in positions

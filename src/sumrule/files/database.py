@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import duckdb
+from typing import TYPE_CHECKING, TypeAlias
 
 from sumrule.errors import DataError
 from sumrule.files.request import Request
 
-Database = duckdb.DuckDBPyConnection
+if TYPE_CHECKING:
+    import duckdb
+
+Database: TypeAlias = "duckdb.DuckDBPyConnection"
 
 
 @contextmanager
 def connect(request: Request) -> Iterator[Database]:
     """A session in memory that loads no extensions and writes no files. Its errors become ``DataError``."""
+    import duckdb
+
     with duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     ) as database:

@@ -17,7 +17,7 @@ SAMPLE_LINES = 200  # The header is among these.
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _COMMENT_MARK = re.compile(r"^#\s")
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _RULE = "[-=:+ ]*---[-=:+ ]*"  # A line drawn under the header.
 _DELIMITER_HINT = "If the cells are not separated by {!r}, set the option delimiter."
 
@@ -126,7 +126,8 @@ def _is_all_numbers(cells: list[str]) -> bool:
 
 
 def _drop_other_rows(grid: Grid, width: int) -> None:
-    blank = f"regexp_full_match({grid.joined()}, '[\\s\\x{{a0}}]*')"
+    # A first cell that starts with a visible character settles it, at a tenth of the cost.
+    blank = f"""if(unicode(c0) BETWEEN 33 AND 126, false, regexp_full_match({grid.joined()}, '[\\s\\x{{a0}}]*'))"""
     if width == 1:
         # An empty quoted cell is a gap, but some programs write a gap in a lone column as an empty line.
         blank += " AND (c0 <> '' OR c1 IS NOT NULL)"
@@ -139,7 +140,8 @@ def _drop_other_rows(grid: Grid, width: int) -> None:
             )
     else:
         # Notes under the table are lines of words in the first cell alone, after a blank row.
-        note = f"trim({grid.joined(1)}) = '' AND regexp_matches(c0, '\\pL.*[ :]')"
+        words = f"trim({grid.joined(1)}) = '' AND regexp_matches(c0, '\\pL.*[ :]')"
+        note = f"if(unicode(c1) BETWEEN 33 AND 126, false, {words})"
         last = f"SELECT max(rowid) FROM grid WHERE NOT ({blank} OR {note})"
         grid.query(f"DELETE FROM grid WHERE rowid > (SELECT min(rowid) FROM grid WHERE {blank} AND rowid > ({last}))")
     grid.query(f"DELETE FROM grid WHERE ({blank}) OR (starts_with(c0, '#') AND c{width - 1} IS NULL)")
@@ -159,7 +161,7 @@ def _check_rows(grid: Grid, width: int, stated: int) -> None:
             message = "The last row is the sum of the others, so it looks like the table's totals."
             raise DataError(message, grid.span(row), "Remove the row, or if it is an observation, move it up.")
         position, label = next(((position, cell) for position, cell in enumerate(cells) if cell), (0, ""))
-        if _TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
+        if TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
             (1,)
         ]:
             raise DataError(
