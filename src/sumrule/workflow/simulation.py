@@ -202,8 +202,8 @@ class Simulation:
             firsts, _ = graph.scan_rows(fitted, step, scan.carries, firsts, past)
             later = graph.step_variable(length := length - fitted)
             nexts, step = graph.substitute(nexts, {step: later + fitted}), later
-        firsts = [*firsts, *[0] * len(kept), stream]
-        histories = graph.scan(length, step, [*carries, *records, clock], firsts, [*nexts, clock])[len(carries) :]
+        state = [*firsts, *[0] * len(kept), stream]
+        histories = graph.scan(length, step, [*carries, *records, clock], state, [*nexts, clock])[len(carries) :]
         draws = [x[1:] if fitted else site.new_part(x[1:]) for site, x in zip(sites, histories, strict=False)]
         for site in (site for site in sites if site.entry.variable in reads(draws)):
             message = f"{site.entry.name} feeds back within a scan inside another, so it cannot be drawn."
