@@ -384,3 +384,25 @@ def test_hidden_states_continue_and_heed_later_readings():
 def test_a_table_s_quantiles_are_numpy_s(count):
     rows, levels = np.random.default_rng(count).normal(size=(30, count)).round(1), np.array([0.05, 0.5, 0.95])
     assert np.allclose(_quantiles(rows.copy(), levels * (count - 1)), np.quantile(rows, levels, axis=1))
+
+
+def test_a_forecast_continues_a_state_that_depends_on_the_unknowns():
+    @sr.model
+    def smoothed(x, y):
+        share = sr.sample("share", sr.Beta(2, 2))
+
+        def step(level, row):
+            seen = sr.sample("y", sr.Normal(level + row[0], 1), observed=row[1])
+            return level + share * (seen - level), None
+
+        sr.scan(step, 0.0, (x, y))
+
+    x, y = [0.5, -1.0, 2.0], [3.0, 1.0, 6.0]
+    post = sr.infer(smoothed(x, y), seed=1)
+    future = post.forecast(x=[10.0, -20.0], y=[None] * 2, seed=1).draws("y")
+    share, level = post.draws("share"), 0.0
+    for seen in y:
+        level = level + share * (seen - level)
+    noise = np.array([future[..., 0] - level - 10, future[..., 1] - level - share * (future[..., 0] - level) + 20])
+    assert np.abs(noise.mean(axis=(1, 2))).max() < 4 / share.size**0.5
+    assert np.abs(noise.std(axis=(1, 2)) - 1).max() < 4 / (2 * share.size) ** 0.5
