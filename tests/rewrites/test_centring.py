@@ -30,12 +30,33 @@ def nested():
     sr.sample("y", sr.Logistic((low - noise / scales[0]) * 2, size), observed=np.arange(6.0).reshape(2, 3))
 
 
-@pytest.mark.parametrize("model", [counts(True), counts(False), nested()], ids=["centred", "non-centred", "nested"])
+TIMES = np.linspace(0, 1, 60)
+BASIS = np.exp(-np.square((TIMES[:, None] - np.linspace(0, 1, 7)) / 0.3))
+EVENTS = RNG.poisson(np.exp(3 + np.sin(6 * TIMES)))
+
+
+@sr.model
+def curve(centred, decays):
+    mu, tau = sr.sample("mu", sr.Normal(0, 3)), sr.sample("tau", sr.HalfNormal(2))
+    spread = tau * np.exp(-np.arange(7) * sr.sample("scales", sr.HalfNormal(0.2))) if decays else tau
+    w = sr.sample("w", sr.Normal(0.1 * tau, spread) if centred else sr.Normal(0, 1), shape=7)
+    sr.sample("y", sr.Poisson(log_rate=mu + (w @ BASIS.T if centred else BASIS @ (spread * w))), observed=EVENTS)
+
+
+CURVES = [curve(centred, decays) for centred in (True, False) for decays in (True, False)]
+
+
+@pytest.mark.parametrize("model", [counts(True), counts(False), nested(), *CURVES])
 def test_it_is_a_change_of_variables_whatever_the_settings(model):
     coordinates, rng = recentred(model), np.random.default_rng(1)
     assert set(coordinates.names) == set(model.variables) - {"mu", "tau", "scales"}
-    for setting in coordinates.settings.values():
-        setting[...] = rng.uniform(0, 3, setting.shape)
+    for block in coordinates.apart:
+        for setting in block.settings.values():
+            setting[...] = rng.uniform(0, 3, setting.shape)
+    for block in coordinates.together:
+        root = rng.normal(size=(7, 5))
+        block.observe([rng.normal(size=(3, 7)), np.ones((3, 2))], rng.normal(size=(3, 7)), root @ root.T, root[:, :1])
+    assert len(coordinates.together) == (model in CURVES)
     point = rng.uniform(-0.5, 0.5, model.dim)
     own, steps = coordinates.to_model(point), 1e-6 * np.eye(model.dim)
     jacobian = (coordinates.to_model(point + steps) - coordinates.to_model(point - steps)) / 2e-6
@@ -50,6 +71,15 @@ def test_either_spelling_mixes_well_and_they_agree():
     for post in (centred, other):
         assert post.diagnostics.ok and post.stats["steps"].mean() < 10
     assert all(within_error(centred.draws(name) - other.draws(name), 0) for name in ("mu", "tau"))
+
+
+@pytest.mark.filterwarnings("ignore:Do not trust")  # Plain sampling mixes slowly, which its errors allow for.
+@pytest.mark.parametrize("decays", [True, False])
+def test_the_weights_of_alike_columns_mix_well_and_agree_with_plain_sampling(decays):
+    fast = sr.infer(curve(False, decays), method="nuts", seed=1, draws=2000)
+    plain = sr.infer(curve(False, decays), method="nuts", seed=2, rewrite=False, draws=2000)
+    assert fast.diagnostics.ok and fast.stats["steps"].mean() < plain.stats["steps"].mean() / 3
+    assert all(within_error(fast.draws(name) - plain.draws(name), 0) for name in ("mu", "tau", "w"))
 
 
 def test_neals_funnel_gets_its_tail():

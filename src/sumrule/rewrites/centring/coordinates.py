@@ -1,15 +1,9 @@
-"""A change of variables that is tuned in warm-up, without compiling again.
-
-Each element of an effect is given a made-up normal observation, which stands for all that the data say of it, and is
-sampled as its distance from the resulting conditional mean, in conditional standard deviations. With a precision of 0
-that is the non-centred form, and with a large one the centred form (Papaspiliopoulos, Roberts and Sköld 2007).
-"""
+"""A change of variables that is tuned in warm-up, without compiling again."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,17 +11,17 @@ from sumrule.compiler import graph, native, ops
 from sumrule.compiler.graph import Array, Node
 from sumrule.compiler.graph.evaluate import evaluator
 from sumrule.compiler.graph.transform import unchecked
-from sumrule.compiler.math.elementary import exp, log
 from sumrule.distributions.constraints import real
 from sumrule.models import Factor, Model
+from sumrule.rewrites.centring.blocks import Apart, Together
 from sumrule.rewrites.centring.effects import Effect, find_effects
+from sumrule.rewrites.centring.weights import Likelihood, blocks_for
 from sumrule.rewrites.problem import Problem
 from sumrule.threads import map_on_threads
 
 _VALUES_AT_ONCE = 2**15
 _PROBES = 48
 _PROBE_STEP = 1e-4
-_SLACK = 1.25  # For the noise in a variance.
 
 
 class Coordinates:
@@ -59,37 +53,16 @@ def recentred(model: Model) -> Coordinates:
     return _Recentred(model, effects) if effects else Coordinates(model.density)
 
 
-class _Block:
-    """One effect. Its nodes read the model's own unknowns."""
-
-    def __init__(self, effect: Effect, model: Model) -> None:
-        self.effect, shape = effect, effect.site.variable.shape
-        self.slots = model.slots(effect.site.name).ravel()
-        self.standard = graph.variable(effect.site.name, shape)
-        # The made-up observation's precision, and that times its value.
-        self.precision, self.pull = graph.variable("precision", shape, lower=0.0), graph.variable("pull", shape)
-        loc, scale, shift, factor = effect.parts
-        reach = scale * factor
-        relative = 1.0 / ops.sqrt(1.0 + self.precision * ops.square(reach))
-        self.sd = scale * relative
-        self.mean = loc + self.sd * (reach * relative) * (self.pull - self.precision * (shift + factor * loc))
-        u = self.mean + self.sd * self.standard
-        self.value = exp(u) if effect.logged else u
-        self.log_slope = (
-            log(scale) - 0.5 * log(1.0 + self.precision * ops.square(reach)) + (u if effect.logged else 0.0)
-        )
-        self.given = log(effect.site.variable) if effect.logged else effect.site.variable
-
-
 class _Recentred(Coordinates):
     def __init__(self, model: Model, effects: Sequence[Effect]) -> None:
-        self.model, self.blocks = model, [_Block(effect, model) for effect in effects]
+        self.model, self.blocks = model, blocks_for(effects, model)
+        self.apart = [block for block in self.blocks if isinstance(block, Apart)]
+        self.together = [block for block in self.blocks if isinstance(block, Together)]
         self.names = tuple(effect.site.name for effect in effects)
         self.settings: dict[Node, Array] = {}
         self.values: dict[Node, Node] = {}
         for block in self.blocks:
-            shape: Any = block.standard.shape
-            self.settings |= {block.precision: np.ones(shape), block.pull: np.zeros(shape)}
+            self.settings |= block.settings
             (self.values[block.effect.site.variable],) = graph.substitute([block.value], self.values)
         standards = {block.effect.site: block.standard for block in self.blocks}
         unknowns = [
@@ -139,8 +112,7 @@ class _Recentred(Coordinates):
         return self._placed(points, self._at(self.moved, self._free_numbers(), points))
 
     def from_model(self, points: Array) -> Array:
-        nodes = [(block.given - block.mean) / block.sd for block in self.blocks]
-        return self._placed(points, self._at(self.model, nodes, points))
+        return self._placed(points, self._at(self.model, [block.inverse for block in self.blocks], points))
 
     def reported(self, points: Array, stats: Array) -> tuple[Array, Array]:
         free, slopes = self._free_numbers(), [block.log_slope for block in self.blocks]
@@ -155,7 +127,10 @@ class _Recentred(Coordinates):
         own, before = self.to_model(points), {node: x.copy() for node, x in self.settings.items()}
         chosen = np.linspace(0, math.prod(points.shape[:-1]) - 1, _PROBES).astype(int)
         rows, slopes = points.reshape(-1, self.model.dim), gradients.reshape(-1, self.model.dim)
-        self._observe(rows[chosen], slopes[chosen], points.var(axis=1).mean(axis=0), rng)
+        if self.apart:
+            self._observe_apart(rows[chosen], slopes[chosen], points.var(axis=1).mean(axis=0), rng)
+        if self.together:
+            self._observe_together(own.reshape(rows.shape)[chosen])
         moved = self.from_model(own)
         heights, slopes = self.density.at_rows(moved)
         if np.isfinite(heights).all() and np.isfinite(slopes).all():
@@ -164,28 +139,25 @@ class _Recentred(Coordinates):
             self.settings[node][...] = x
         return points, gradients
 
-    def _observe(self, points: Array, gradients: Array, variances: Array, rng: "np.random.Generator") -> None:
-        """Match the made-up observations to the slope and curvature of the density, less the prior's."""
+    def _watched(self, model: Model, blocks: Sequence[Apart | Together], points: Array) -> list[list[Array]]:
+        values = iter(self._at(model, [node for block in blocks for node in block.watched], points))
+        return [[next(values) for _ in block.watched] for block in blocks]
+
+    def _observe_apart(self, points: Array, gradients: Array, variances: Array, rng: "np.random.Generator") -> None:
         signs = np.zeros(points.shape)
-        for block in self.blocks:
+        for block in self.apart:
             signs[:, block.slots] = rng.choice([-1.0, 1.0], (len(points), len(block.slots)))
         # Random signs give the diagonal of the Hessian for one gradient a point (Hutchinson 1989).
         curvatures = signs * (gradients - self.density.at_rows(points + _PROBE_STEP * signs)[1]) / _PROBE_STEP
-        nodes = [node for block in self.blocks for node in (block.given, block.sd, *block.effect.parts)]
-        shapes = [block.standard.shape for block in self.blocks for _ in range(6)]
-        values = iter(self._at(self.moved, list(map(graph.broadcast_to, nodes, shapes)), points))
-        for block in self.blocks:
-            u, sd, loc, scale, shift, factor = (next(values) for _ in range(6))
-            reach, share = factor * sd, sd / scale
-            slope, curvature = gradients[:, block.slots], curvatures[:, block.slots]
-            # Elements that the data fix only jointly, as a spline's weights, are freer than their curvature says.
-            bounds = curvature, _SLACK / variances[block.slots]
-            precision = np.maximum(np.minimum(*(_regression(x - share**2, reach**2) for x in bounds)), 0.0)
-            pull = _regression(slope + share * (u - loc) / scale + reach * precision * (shift + factor * u), reach)
-            for node, fitted in ((block.precision, precision), (block.pull, np.where(precision > 0, pull, 0.0))):
-                self.settings[node].flat[:] = np.where(np.isfinite(precision + pull), fitted, 0.0)
+        for block, watched in zip(self.apart, self._watched(self.moved, self.apart, points), strict=True):
+            block.observe(watched, gradients[:, block.slots], curvatures[:, block.slots], variances[block.slots])
 
+    @functools.cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.model, self.together)
 
-def _regression(y: Array, x: Array) -> Array:
-    """Each column's slope, through the origin."""
-    return np.asarray(np.nansum(x * y, axis=0) / (x * x).sum(axis=0))
+    def _observe_together(self, points: Array) -> None:
+        watched = self._watched(self.model, self.together, points)
+        derivatives = self._likelihood.derivatives(points, [weights for weights, _ in watched])
+        for block, values, found in zip(self.together, watched, derivatives, strict=True):
+            block.observe(values, *found)

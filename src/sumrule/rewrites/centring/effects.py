@@ -32,10 +32,16 @@ class Effect(NamedTuple):
     scale: Node
     shift: Node
     factor: Node
+    product: Node | None = None  # If they see it only as the weights of a known matrix's columns, that product.
 
     @property
     def parts(self) -> tuple[Node, Node, Node, Node]:
         return self.loc, self.scale, self.shift, self.factor
+
+    @property
+    def has_one_reach(self) -> bool:
+        """Does the prior give all that the data see of it the same spread?"""
+        return all((x.args[0] if x.kind is Kind.BROADCAST else x).size == 1 for x in (self.scale, self.factor))
 
 
 def find_effects(problem: Problem) -> list[Effect]:
@@ -119,9 +125,12 @@ def _with_use(
     """Follow the unknown for as long as all that is done with it is to shift and scale it."""
     variable = node = effect.site.variable
     own = set(graph.walk([term.density for term in priors], lambda node: variable in node.free))
-    shift, factor, in_place = effect.shift, effect.factor, True
+    shift, factor, in_place, in_order, product = effect.shift, effect.factor, True, True, None
     while len(following := readers.get(node, set()) - own) == 1:
         (reader,) = following
+        if reader.kind is Kind.MATMUL and in_order and _weighs_columns(node, reader):
+            product = reader
+        in_order = in_order and reader.size == variable.size and reader.kind not in (Kind.TRANSPOSE, Kind.GATHER)
         in_place = in_place and reader.shape == variable.shape and reader.kind not in _MOVES
         if reader.kind is Kind.ELEMENTWISE and reader.attr in (ops.add, ops.subtract, ops.multiply, ops.divide):
             other = reader.args[reader.args[0] is node]
@@ -138,7 +147,14 @@ def _with_use(
         elif reader.kind not in (*_MOVES, Kind.REQUIRE):
             break
         node = reader
-    return effect._replace(shift=_tamed(shift), factor=_tamed(factor))
+    return effect._replace(shift=_tamed(shift), factor=_tamed(factor), product=product)
+
+
+def _weighs_columns(weights: Node, product: Node) -> bool:
+    left, right = product.args
+    if weights is right:
+        return not left.free and right.shape == (weights.size, 1)
+    return not right.free and left.shape == (1, weights.size) and right.ndim == 2
 
 
 def _tamed(x: Node) -> Node:
