@@ -88,6 +88,18 @@ def test_auto_runs_longer_where_chains_mix_slowly():
     assert moves[1] > 2 * moves[0] and within_error(cured.positions[..., 2], 1)
 
 
+def test_steps_shrink_where_first_draws_stick():
+    @sr.model
+    def narrowing():
+        v = sr.sample("v", sr.Normal(0, 1.5))
+        sr.sample("x", sr.Normal(0, np.exp(v)), shape=4)
+
+    plain, cured = (sample(narrowing(), seed=1, remedies=remedies) for remedies in (False, True))
+    assert "began again" in " ".join(cured.notes) and within_error(cured.positions[..., 0] < -1.5, stats.norm.cdf(-1))
+    assert cured.stats["step_size"].mean() < 0.65 * plain.stats["step_size"].mean()
+    assert "began again" not in " ".join(sample(two_modes(0.0), seed=1, remedies=True).notes)
+
+
 def test_a_wall_does_not_shrink_the_steps():
     @sr.model
     def half():
@@ -108,6 +120,7 @@ def test_ctrl_c_in_a_second_run_keeps_the_draws_of_the_first(monkeypatch):
         raise KeyboardInterrupt
 
     def again(runners, positions, stats, draw):
+        draw(0)
         monkeypatch.setattr("sumrule.inference.nuts.sampler.run_all", interrupt)
         draw(0)
 

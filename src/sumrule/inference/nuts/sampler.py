@@ -68,23 +68,26 @@ def sample(
             runner.until = count
         run_all(runners, threads or usable_cores(), tick)
 
-    def draw(first: int) -> None:
-        """Fill the rows from ``first`` on."""
+    def draw(first: int, end: int = draws) -> None:
+        """Fill these rows."""
         nonlocal kept
         done = runners[0].chain.draw
         for k, runner in enumerate(runners):
             runner.write_to(positions[k, first:], stats[k, first:])
         try:
-            run_until(done + draws - first)
+            run_until(done + end - first)
         finally:  # A run that starts again leaves the old draws in the rows that it has not reached.
-            kept = (first + min(runner.chain.draw for runner in runners) - done) if first or not kept else kept
+            reached = first + min(runner.chain.draw for runner in runners) - done
+            kept = reached if first else max(kept, reached)
 
     times, partial = [time.perf_counter()], True
     with contextlib.suppress(KeyboardInterrupt), progress_bar(progress, 1, state) as tick:
         tuning.run(run_until)
         times.append(time.perf_counter())
-        draw(0)
-        notes += remedied(runners, positions, stats, draw) if remedies else []
+        if remedies:
+            notes += remedied(runners, positions, stats, draw)
+        else:
+            draw(0)
         partial = False
         if remedies:
             spent = sum(runner.chain.system.gradients for runner in runners)
