@@ -3,7 +3,7 @@
 import inspect
 import numbers
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sumrule.errors import InferenceError, ModelError, SumruleError, SumruleWarning, did_you_mean
@@ -225,7 +225,7 @@ def _checked(name: str, value: Any) -> Any:
         if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
             raise InferenceError(f"{name} must be an integer of at least {least}, but is {value!r:.60}.")
         return int(value)
-    if name in _SWITCHES and value not in (True, False):
+    if name in _SWITCHES and not (isinstance(value, Hashable) and value in (True, False)):
         raise InferenceError(f"{name} must be True or False, but is {value!r:.60}.")
     if name == "target_accept" and not (isinstance(value, numbers.Real) and 0 < float(value) < 1):
         raise InferenceError(f"target_accept must lie between 0 and 1, as 0.9 does, but is {value!r:.60}.")

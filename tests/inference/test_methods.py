@@ -184,6 +184,8 @@ def test_a_fixed_random_walk_for_teaching():
         (screening(1), {"method": "smc"}, r'(?s)no continuous unknown.*method="auto"'),
         (LINE_MODEL, {"method": "metropolis", "proposal_scale": -1}, "proposal_scale must be a positive number"),
         (sr.from_stan(code=FLAT), {"method": "importance", "proposal": "prior"}, "prior of b is improper"),
+        (LINE_MODEL, {"method": "laplace", "init": []}, "init is an empty list"),
+        (LINE_MODEL, {"method": "laplace", "correct": np.ones(2)}, "correct must be True or False"),
         (LINE_MODEL, {"method": "pathfinder", "paths": 0}, "paths must be an integer"),
         (LINE_MODEL, {"method": "advi", "full_rank": "yes"}, "full_rank must be True or False"),
     ],

@@ -21,7 +21,7 @@ MOST_MODES = 24
 _STARTS, _CLIMB = 128, 500
 _NEGLIGIBLE = 15.0  # Nats below the heaviest mode.
 _EVEN = 0.2  # The largest of n ratios is about n^k times their mean. Below this k, a fitted shape is only noise.
-_ROUNDS = 30
+_ROUNDS, _PATIENCE = 30, 4
 _MOST_POINTS_A_DRAW = 10
 _DEFENCE = 0.1  # The share of the last proposal that is three times as wide.
 
@@ -111,6 +111,7 @@ def adapted(
     heights = BatchDensity(model, threads=threads, density=for_values(model, 3 * FEWEST_POINTS))
     wide, modes = survey(model, init, rng)
     proposal, before, rounds = Mixture.even([wide, *modes], FREEDOM), 0.0, 0
+    powers: list[float] = []
     while rounds < _ROUNDS:
         points, rounds = proposal.draw(max(FEWEST_POINTS, 100 * model.dim), rng), rounds + 1
         ratios = log_ratios(heights, proposal, points)
@@ -119,7 +120,9 @@ def adapted(
         proposal = proposal.refitted(points, weights)
         if power == 1 and efficiency < 1.1 * before:
             break
-        before = efficiency
+        before, powers = efficiency, [*powers, power]
+        if power < 1 and rounds > _PATIENCE and max(powers[-_PATIENCE:]) < 1.2 * max(powers[:-_PATIENCE]):
+            break  # No mixture of this kind fits, as is usual in many dimensions.
     wider = [Dense(part.centre, 3 * part.root) for part in proposal.parts if isinstance(part, Dense)]
     shares = np.concatenate([(1 - _DEFENCE) * proposal.shares, _DEFENCE * proposal.shares])
     proposal = Mixture([*proposal.parts, *wider], shares, FREEDOM)

@@ -30,6 +30,8 @@ def starting_points(
     Each point is the best of so many ``candidates``.
     """
     given = list(init) if isinstance(init, Sequence) else [init or {}] * len(rngs)
+    if not given:
+        raise InferenceError("init is an empty list.", hint="Leave it out, and starting points are drawn.")
     if len(given) != len(rngs) or not all(isinstance(values, Mapping) for values in given):
         raise InferenceError(f"init must map names to values, or be a list of {len(rngs)} such mappings, one a chain.")
     points: list[Floats] = []
