@@ -29,7 +29,8 @@ docs: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --group docs
 	$(BIN)/mkdocs build --strict
 
-# The peers need Python 3.12 or newer, so they have an environment of their own. Try BENCH_FLAGS="--only loo".
+# The peers need Python 3.12 or newer, and have an environment of their own.
+# For example: make bench PYTHON=python3.13 BENCH_FLAGS="--only loo"
 bench: $(PEERS)/installed
 	$(PEERS)/bin/python benchmarks/features.py --json $(PEERS)/features.json $(BENCH_FLAGS)
 
@@ -44,9 +45,9 @@ $(INSTALLED): requirements.lock pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.lock --editable .
 	touch $@
 
-$(PEERS)/installed: benchmarks/requirements.txt pyproject.toml | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python ">=3.12,<3.14" $(PEERS)
-	$(BIN)/uv pip install --quiet --python $(PEERS)/bin/python --requirement benchmarks/requirements.txt --editable .
+$(PEERS)/installed: benchmarks/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement benchmarks/requirements.txt --editable .
 	touch $@
 
 $(BIN)/uv: | $(BIN)/python
