@@ -25,6 +25,7 @@ from sumrule.workflow.likelihood import is_fit
 from sumrule.workflow.stored import Absent, Kept, StoredSource, Table
 from sumrule.workflow.validation import KNOWN, CrossValidation, loo
 
+_MODEL_FIELDS = {None: (), "stan": ("code", "seed", "data"), "python": ("data", "omitted", "checks")}
 _CHECKED_DRAWS = 4
 _TOLERANCE = 1e-8
 _MOST_VALUES = 10**8  # Of the pointwise log likelihood, above which saving does not wait for leave-one-out.
@@ -173,7 +174,7 @@ def load(path: Any, model: Callable[..., Model] | Model | None = None) -> Poster
     reader = Reader(archive.as_path(path))
     with reader.checking():
         saved = reader.index["model"]
-        if missing := {"name", "language", *(["code", "seed", "data"] * (saved["language"] == "stan"))} - saved.keys():
+        if missing := {"name", "origin", *_MODEL_FIELDS[saved["language"]]} - saved.keys():
             raise KeyError(min(missing))  # The model is built only when it is first needed.
         source = StoredSource(_kept(reader), functools.partial(_bound, reader, model))
         if saved["language"] == "python" and model is None:
