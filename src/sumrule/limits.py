@@ -14,6 +14,7 @@ from sumrule.errors import InferenceError, ModelError, Span
 MOST_CHAINS = 1000
 MOST_CHARACTERS = 1_000_000  # Of a Stan program, with what it includes.
 MOST_INCLUDES = 1000
+MOST_CALLS = 100_000  # Of a Stan program's own functions, counting those within functions each time.
 MOST_SITES = 20_000  # Of a Python model. Each is compiled apart.
 _BESIDE_A_POINT = 8  # Numbers that a method records with each draw.
 _WORKING_POINTS = 200  # Vectors that a chain holds however few its draws: a trajectory, and a window of warm-up.

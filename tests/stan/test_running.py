@@ -76,3 +76,10 @@ def test_a_density_without_its_gradient_does_less():
 def test_a_quantity_that_is_never_assigned_has_no_spread():
     code = "parameters { real a; } model { a ~ normal(0, 1); } generated quantities { real u; }"
     assert np.isnan(sr.infer(sr.from_stan(code=code), seed=1)["u"].sd())
+
+
+def test_calls_that_double_at_each_level_are_refused():
+    functions = "".join(f"real f{k + 1}(real x) {{ return f{k}(x) + f{k}(x / 3); }}" for k in range(40))
+    code = f"functions {{ real f0(real x) {{ return x; }} {functions} }} parameters {{ real a; }}"
+    with pytest.raises(sr.ModelError, match="written out over 100,000 times"):
+        sr.from_stan(code=code + "model { target += f40(a); }")

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sumrule.errors import ModelError
 from sumrule.frontend.stan import tree
 from sumrule.frontend.stan.types import INT
+from sumrule.limits import MOST_CALLS
 
 _REMEMBERED = 4096
 
@@ -103,3 +105,23 @@ def acts(statements: Iterable[tree.Statement]) -> frozenset[str]:
 
 def is_recursive(function: tree.Function) -> bool:
     return function in _reached(effects(function.body).calls)
+
+
+def require_few_calls(statements: Iterable[tree.Statement]) -> None:
+    """Each call is written out in full, so a few functions that each call the last twice make a huge program."""
+    counts: dict[tree.Function, int] = {}
+
+    def calls_in(body: Iterable[tree.Statement]) -> int:
+        total = 0
+        for node in (node for statement in body if _of_statement(statement).calls for node in tree.walk(statement)):
+            if isinstance(node, tree.UserCall):
+                if node.function not in counts:
+                    counts[node.function] = 0  # A call of itself is not written out.
+                    counts[node.function] = calls_in(node.function.body)
+                total += 1 + counts[node.function]
+                if total > MOST_CALLS:
+                    message = f"With this one, the program's functions are written out over {MOST_CALLS:,} times."
+                    raise ModelError(message, node.span, "Call a function once and keep its result, or use a loop.")
+        return total
+
+    calls_in(statements)

@@ -20,7 +20,7 @@ from sumrule.frontend.stan.library import constraints
 from sumrule.frontend.stan.library.constraints import Declared
 from sumrule.frontend.stan.library.registry import each_leaf
 from sumrule.frontend.stan.lowering.domains import UnliftableError
-from sumrule.frontend.stan.lowering.effects import acts, effects
+from sumrule.frontend.stan.lowering.effects import acts, effects, require_few_calls
 from sumrule.frontend.stan.lowering.guards import check_alone
 from sumrule.frontend.stan.lowering.lifting import Lifter
 from sumrule.frontend.stan.lowering.tracing import CHECK
@@ -41,6 +41,9 @@ class StanModel(Model):
         self.program, self.seed, self._lifts = program, seed, _lifts
         self.stream = graph.variable("stream")
         with _room_to_lower():
+            require_few_calls(
+                program.transformed_data + program.transformed_parameters + program.model + program.generated_quantities
+            )
             self.data = self._bound(Data(data, program.data))
             self._scope = self._with_transformed_data()
             super().__init__(self._sites(), origin=1, stream=self.stream, name=name)
