@@ -14,8 +14,7 @@ from sumrule.rewrites.centring.effects import Effect
 from sumrule.rewrites.gaussian.block import is_unbounded
 
 _FEWEST, _MOST, _MOST_OTHERS = 4, 200, 50
-_DEARER = 15  # How many products with the matrix the change of variables may cost.
-_ALIKE = 2.0  # Columns are alike if their correlation matrix has an eigenvalue this many times from 1.
+_ALIKE, _SINGULAR = 4.0, 1e6  # Condition numbers of the columns' correlation matrix.
 _CURVED_POINTS, _STEP = 8, 1e-5
 
 
@@ -33,18 +32,21 @@ def _columns(effect: Effect) -> Array:
 
 
 def _has_alike_columns(effect: Effect) -> bool:
-    """Otherwise the data fix each weight by itself, and that costs less."""
-    if effect.product is None or (size := effect.site.variable.size) < _FEWEST:
+    """Otherwise the data fix each weight by itself, nearly enough, and that costs less."""
+    if effect.product is None or not _FEWEST <= (size := effect.site.variable.size) <= _MOST:
         return False
     columns = _columns(effect)
-    cost = 4 * size**2 if effect.has_one_reach else size**3 / 2
-    if size > _MOST or cost > _DEARER * columns.size or not np.isfinite(columns).all():
-        return False
     products = columns.T @ columns
     lengths = np.sqrt(np.diag(products))
+    if not np.isfinite(products).all() or not lengths.any():
+        return False
     used = np.ix_(lengths > 0, lengths > 0)
     values = np.linalg.eigvalsh(products[used] / np.outer(lengths, lengths)[used])
-    return bool(values.size and max(values[-1], _ALIKE) > _ALIKE**2 * values[0])
+    condition = values[-1] / max(values[0], values[-1] / _SINGULAR)
+    if effect.has_one_reach:
+        return bool(condition > _ALIKE and size <= 4 * len(columns))
+    # A factorisation at every gradient must be repaid by shorter trajectories. Wide matrices are always singular.
+    return bool(size <= len(columns) and condition**0.25 > 4 + size**3 / 2 / columns.size)
 
 
 class Likelihood:
