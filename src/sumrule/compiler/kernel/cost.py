@@ -41,6 +41,8 @@ def instruction_count(
 
 
 def _number(value: Value, typical: Mapping[int, Any]) -> Any:
+    if value.code is Code.INDEX:
+        return max(_trips(value.block, typical) - 1, 0) // 2
     return value.attr if value.code in (Code.CONSTANT, Code.FUNCTION) else typical.get(value.serial)
 
 
@@ -57,9 +59,7 @@ def _typical_values(function: Function, arguments: Sequence[Any]) -> dict[int, A
     """The whole numbers and functions that follow from the arguments, by serial."""
     typical = {parameter.serial: x for parameter, x in zip(function.parameters, arguments, strict=False)}
     for value in function.builder.values:
-        if value.code is Code.INDEX:
-            typical[value.serial] = max(_trips(value.block, typical) - 1, 0) // 2
-        elif value.code is Code.OP and value.type is not FLOAT:
+        if value.code is Code.OP and value.type is not FLOAT:
             operands = [_number(arg, typical) for arg in value.args]
             typical[value.serial] = None if None in operands else value.attr[0](*operands)
     return typical
