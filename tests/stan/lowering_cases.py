@@ -208,7 +208,16 @@ CASES = {
     "factorisation under a guard": Case(
         "for (n in 1:N) if (x[n] > 0) y[1:2] ~ multi_normal(b[1:2], [[x[n], 0], [0, 1]]);", lifts=False
     ),
-    "too many lengths": Case("for (n in 1:N) target += log_sum_exp(x[1:n]) * y[n];", lifts=False),
+    "extremes of many lengths": Case("for (n in 1:N) target += log_sum_exp(x[1:n]) * y[n] + min(X[n:N] * b);"),
+    "variables of many lengths": Case(
+        "for (n in 1:N) { vector[N - n + 1] v; matrix[n, 3] m = X[1:n] * a;"
+        "for (j in 1:rows(v)) v[j] = x[n + j - 1] * j + m[n, 2]; if (y[n] > 0) v[1] += b[1];"
+        "target += log_sum_exp(v) + sum(m[:, g[n]]) * v[size(v)]; v = v .* v; y[n:N] ~ normal(v, 3); }"
+    ),
+    "a recurrence of many lengths": Case(
+        "for (n in 1:N) { array[n] real v; v[1] = a; for (j in 2:n) v[j] = sin(v[j - 1]) * x[j]; target += sum(v); }"
+    ),
+    "too many lengths": Case("for (n in 1:N) target += prod(cumulative_sum(x[1:n])) * y[n];", lifts=False),
     "results of several sizes": Case(
         "target += sum(pick(x, a) ^ 2) + sum(a > 0 ? b : x) ^ 2;",
         "vector pick(vector x, real a) { if (a > 0) return x[1:3]; return rep_vector(sum(x), 300) * a; }",

@@ -12,7 +12,7 @@ from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.lowering import rows
 from sumrule.compiler.lowering.products import is_large
-from sumrule.compiler.lowering.views import TINY, guess, is_tiny, lane_axis, progression
+from sumrule.compiler.lowering.views import TINY, WIDEST, guess, is_tiny, lane_axis, progression
 from sumrule.compiler.ops import FLOAT, INT, add
 
 MOVES = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE, Kind.GATHER, Kind.IOTA)
@@ -113,7 +113,7 @@ def plan(order: Sequence[Node], outputs: Sequence[Node]) -> Plan:
 def _whole(node: Node, loop: Hashable) -> Hashable:
     """The reader that a loop over all of a node's elements is."""
     short = rows.row_shape(node.shape)
-    is_unrolled = len(short) < node.ndim and max(short, default=1) <= TINY and math.prod(short) <= rows.WIDEST
+    is_unrolled = len(short) < node.ndim and max(short, default=1) <= TINY and math.prod(short) <= WIDEST
     return _Rows(loop) if is_unrolled else loop
 
 

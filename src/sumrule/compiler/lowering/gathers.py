@@ -13,6 +13,7 @@ import numpy as np
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.transform import improved
+from sumrule.compiler.lowering.views import progression
 
 _FEWEST_ROWS, _MOST_TERMS = 64, 32
 _FEWEST_REPEATS = 2  # Rows for each element that is gathered.
@@ -22,18 +23,21 @@ def gathered_late(total: Node) -> Node:
     """The same value, but for the order of additions."""
     (total,) = graph.expand([total])
     nodes = [node for node in graph.walk([total], lambda node: bool(node.free)) if node.free]
-    if not any(map(_repeats, nodes)):
+    if not any(map(_is_long_gather, nodes)):
         return total
     mover = _Mover(Counter(arg for node in nodes for arg in set(node.args)))
     return improved([total], mover.moved)[0]
 
 
-def _repeats(node: Node) -> bool:
-    """Is it a gather, at known places, of few elements for many rows?"""
+def _is_long_gather(node: Node) -> bool:
     if node.kind is not Kind.GATHER or not node.free or any(index.free for index in node.args[1:]):
         return False
-    source = node.args[0]
-    return graph.is_static(source.shape) and node.size >= max(_FEWEST_ROWS, _FEWEST_REPEATS * source.size)
+    return graph.is_static(node.args[0].shape) and node.size >= _FEWEST_ROWS
+
+
+def _repeats(node: Node) -> bool:
+    """Is it a gather, at known places, of few elements for many rows?"""
+    return _is_long_gather(node) and node.size >= _FEWEST_REPEATS * node.args[0].size
 
 
 def _places(gather: Node) -> Array:
@@ -70,8 +74,18 @@ class _Mover:
     def moved(self, old: Node, node: Node) -> Node:
         if node.kind is Kind.ELEMENTWISE and node.type is ops.FLOAT and node.shape:
             node = self._sum(node) if node.attr is ops.add else self._map(node)
+        elif _is_long_gather(node):
+            node = self._composed(node)
         self._uses[node] += self._uses[old] if node is not old else 0
         return node
+
+    def _composed(self, node: Node) -> Node:
+        """One gather for two, if the inner one serves nothing else and the outer follows no pattern."""
+        inner = node.args[0]
+        if not _is_long_gather(inner) or self._uses[inner] > 1 or progression(places := _places(node)) is not None:
+            return node
+        source, places = inner.args[0], _places(inner).ravel()[places]
+        return graph.gather(graph.reshape(source, [source.size]), [places])
 
     def _sum(self, node: Node) -> Node:
         left, right = (self._terms.get(arg, [arg]) if self._uses[arg] == 1 else [arg] for arg in node.args)

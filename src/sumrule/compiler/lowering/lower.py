@@ -14,6 +14,7 @@ from sumrule.compiler.kernel import Builder, Value
 from sumrule.compiler.lowering import fusion, products, rows, variates
 from sumrule.compiler.lowering.views import (
     TINY,
+    WIDEST,
     Computed,
     Constant,
     Index,
@@ -26,7 +27,7 @@ from sumrule.compiler.lowering.views import (
     is_tiny,
     lane_axis,
 )
-from sumrule.compiler.ops import FLOAT
+from sumrule.compiler.ops import FLOAT, INT
 
 _LONGEST_CHAIN = 6  # Of operations that each wait for the last.
 
@@ -140,6 +141,13 @@ class _Lowering:
         rank = node.ndim - (len(x.shape) - len(picks))
         if isinstance(x, Stored) and not rank:
             return x.part(*(pick.at() for pick in picks))
+        if isinstance(x, Stored) and (offsets := _offsets(x, node.args[1:])) is not None:
+            places, rest = Constant(self.builder, offsets, INT), x.strides[len(picks) :]
+
+            def element(index: Index) -> Value:
+                return self.builder.load(x.buffer, places.broadcast_at(index[:rank]) + flat(index[rank:], rest), x.type)
+
+            return self.computed(node, element)
         if node in self.plan.unrolled and isinstance(x, Computed):
             x = self.by_rows(node.args[0], functools.partial(rows.row_at, x))
         return self.computed(node, lambda index: x.at(*(p.broadcast_at(index[:rank]) for p in picks), *index[rank:]))
@@ -211,7 +219,7 @@ class _Lowering:
         builder, in_lanes = self.builder, fusion.sums_in_lanes(node)
 
         def element(index: Index) -> Any:
-            limit = TINY if in_lanes else max(unroll, rows.WIDEST) if node in self.plan.unrolled else unroll
+            limit = TINY if in_lanes else max(unroll, WIDEST) if node in self.plan.unrolled else unroll
             if all(isinstance(dim, int) for dim in shape) and 0 < math.prod(shape) <= limit:
                 terms = [term(index, inner) for inner in np.ndindex(*shape)]
                 chains = 1 + len(terms) // _LONGEST_CHAIN
@@ -278,6 +286,16 @@ class _Lowering:
 
     def pick(self, node: Node, results: list[View]) -> View:
         return results[int(node.attr)]
+
+
+def _offsets(x: Stored, picks: Sequence[Node]) -> Any:
+    """Where known indices lead in memory, if that saves arithmetic and the table is no larger than one of them."""
+    strides = x.strides[: len(picks)]
+    if strides == [1] or any(pick.free for pick in picks) or not all(isinstance(step, int) for step in strides):
+        return None
+    shape = np.broadcast_shapes(*(pick.value.shape for pick in picks))
+    is_small = TINY < math.prod(shape) == max(pick.size for pick in picks)
+    return flat([pick.value for pick in picks], strides) if is_small else None
 
 
 def _distinct(picks: Sequence[Node], shape: graph.Shape) -> bool:

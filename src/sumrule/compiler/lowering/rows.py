@@ -13,10 +13,8 @@ import numpy as np
 from sumrule.compiler.graph import Kind, Node
 from sumrule.compiler.graph.arrays import CUMSUM
 from sumrule.compiler.kernel import Builder
-from sumrule.compiler.lowering.views import Computed, Index, Scalars, View, guess
+from sumrule.compiler.lowering.views import WIDEST, Computed, Index, Scalars, View, guess
 from sumrule.compiler.ops import Scalar
-
-WIDEST = 8  # Elements in a row.
 
 
 def long_axes(shape: Sequence[Any]) -> list[int]:

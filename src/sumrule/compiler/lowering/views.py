@@ -15,6 +15,7 @@ from sumrule.compiler.ops import FLOAT, INT, Scalar
 Index = Sequence[Any]  # Of ints and Values, as are shapes here.
 
 TINY = 4  # Arrays of up to this many elements are scalars in registers, and axes this short are unrolled.
+WIDEST = 8  # Axes of up to this length are short.
 _LONG = 16
 _MOST_UNROLLED = 9
 
@@ -37,6 +38,8 @@ def lane_axis(shape: Sequence[Any]) -> int:
 def indices(builder: Builder, shape: Sequence[Any], lanes: int | None = None, unroll: int = TINY) -> Iterator[Index]:
     """Every index of a shape. Each turn of the caller's loop writes one copy of the body; ``lanes`` names an axis."""
     unrolled, copies = set(), 1
+    if all(guess(dim) <= WIDEST for dim in shape) and math.prod(shape) > _MOST_UNROLLED and unroll == TINY:
+        unroll = 1  # A small array, in which copies of vector code would cost more to compile than they save.
     for axis in reversed(range(len(shape))):
         dim = shape[axis]
         if isinstance(dim, int) and dim <= unroll and copies * dim <= max(unroll, _MOST_UNROLLED):

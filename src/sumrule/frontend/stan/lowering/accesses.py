@@ -16,6 +16,7 @@ class Cell:
     def __init__(self, initial: Node, domain: Domain, guard: Node | None = None) -> None:
         self.initial = initial
         self.shape, self.type = initial.shape, initial.type
+        self.room = initial.shape  # More than its shape, if its length differs between the trips of a loop.
         self.domain, self.guard = domain, guard  # Where it was declared.
         self.accesses: tuple[Access, ...] = ()
         self.current: Node | None = initial  # The whole value, if that is at hand.

@@ -41,7 +41,7 @@ class Dataflow:
             wider = self.read(cell, [pick if traced else None for pick, traced in pairs], domain)
             kept = [(pick, traced) for pick, traced in pairs if not traced or pick is None or pick.shape]
             return select(wider, [None if traced else pick for pick, traced in kept])
-        position = flat_positions(cell.shape, selectors)
+        position = flat_positions(cell.room, selectors)
         if position.size == 0:
             return graph.broadcast_to(graph.cast(0, cell.type), position.shape)
         access = Access(
@@ -66,7 +66,7 @@ class Dataflow:
         if is_whole and domain.parent is None:
             cell.initial, cell.accesses = value, ()
         elif value.size != 0:
-            position = flat_positions(cell.shape, selectors)
+            position = flat_positions(cell.room, selectors)
             cell.accesses += (Access(cell, domain, position, value, True, next(self._order)),)
         cell.current = value if is_whole else None
 
@@ -76,7 +76,7 @@ class Dataflow:
                 raise UnliftableError
             return True
         all_known = cell.current is not None and not (cell.current.free or value.free)
-        is_plain = graph.is_static(cell.shape) and self._are_traceable(selectors, domain)
+        is_plain = graph.is_static(cell.room) and self._are_traceable(selectors, domain)
         return is_plain and not all_known and len(cell.accesses) < _MOST_PATCHES
 
     def _are_traceable(self, selectors: Sequence[Selector], domain: Domain) -> bool:

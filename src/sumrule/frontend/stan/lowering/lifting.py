@@ -47,7 +47,8 @@ class Lifter(Tracer):
             self._repeats = 0
         ways: list[Callable[[Any], None]] = [self._lift] if self.lifts else []
         if self.lifts and isinstance(statement, tree.For | tree.ForEach) and not (self._in_loop or self._unrolls):
-            ways.append(self._lift_unrolled)
+            self._has_padded = False
+            ways += [self._lift_unpadded, self._lift_unrolled]
         with graph.at(statement.span):
             for way in ways:
                 with self._attempt():
@@ -96,6 +97,12 @@ class Lifter(Tracer):
                 raise UnliftableError
             case _:
                 self.perform(statement)
+
+    def _lift_unpadded(self, statement: tree.Statement) -> None:
+        if not self._has_padded:  # It would fail as before.
+            raise UnliftableError
+        with self._with(_pads=False):
+            self._lift(statement)
 
     def _lift_unrolled(self, statement: tree.Statement) -> None:
         with self._with(_unrolls=True):

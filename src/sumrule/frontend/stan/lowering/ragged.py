@@ -1,6 +1,7 @@
 """Arrays whose length differs between the trips of a loop, such as ``segment(y, start[k], count[k])``.
 
-Elementwise work on them is flattened into an inner loop. For any other work, trips of one length run together.
+Elementwise work on them is flattened into an inner loop, and variables are padded. For any other work, trips of one
+length run together.
 """
 
 import math
@@ -8,12 +9,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sumrule.compiler import graph
-from sumrule.compiler.graph import Array, Kind, Node, RaggedError
-from sumrule.compiler.graph.payloads import SUM
+from sumrule.compiler import graph, ops
+from sumrule.compiler.graph import Array, Kind, Node, RaggedError, Shape
+from sumrule.compiler.graph.arrays import reduce
+from sumrule.compiler.graph.payloads import PRODUCT, SUM
 from sumrule.frontend.stan.lowering.domains import Domain, UnliftableError
 
-_MOST_LENGTHS = 8  # The body of a loop is compiled once for each.
+Lengths = Callable[[Node], Array]  # The values of a length in all trips.
+
+_MOST_PADDING, _NEGLIGIBLE = 4, 2**12  # As a multiple of the elements, and as a count.
+_FEW_LENGTHS, _MOST_LENGTHS = 2, 8  # The body of a loop is compiled once for each.
 
 
 class UnevenError(Exception):
@@ -53,16 +58,36 @@ def check_moved_to_index(length: Node) -> dict[Node, Node]:
     return {length: plain, graph.iota(length): graph.require(graph.iota(plain), holds, length.attr, *details)}
 
 
-def flattened(node: Node, summed: Callable[[Node, Callable[[Node], Node]], Node]) -> Node:
+def _is_worth_padding(lengths: Array) -> bool:
+    return bool(lengths.max() * lengths.size <= max(_MOST_PADDING * lengths.sum(), _NEGLIGIBLE))
+
+
+def room_for(value: Node, lengths: Lengths) -> "Shape | None":
+    """A shape that holds the value of every trip, if that is better than a copy of the loop for each length."""
+    if not is_ragged(value) or not graph.is_static(value.shape[1:]):
+        return None
+    rows = lengths(graph.as_node(value.shape[0]))
+    is_better = len(np.unique(rows)) > _FEW_LENGTHS and _is_worth_padding(rows)
+    return (int(rows.max()), *value.shape[1:]) if is_better else None
+
+
+def flattened(node: Node, summed: Callable[[Node, Callable[[Node], Node]], Node], lengths: Lengths) -> Node:
     """A node of fixed shape that reads a ragged one, without it. ``summed(count, term)`` adds ``term(i)`` in a loop."""
     first = node.args[0]
     if node.kind is Kind.GATHER and not node.args[1].shape:
         return graph.gather(row(first, node.args[1]), node.args[2:])
-    if node.kind is not Kind.REDUCE or node.attr[0] is not SUM or 0 not in node.attr[1]:
+    if node.kind is not Kind.REDUCE or 0 not in node.attr[1]:
         raise RaggedError
-    axes = [axis - 1 for axis in node.attr[1][1:]]
-    row(first, graph.step_variable(first.shape[0]))  # Fails before a loop is begun.
-    return summed(graph.as_node(first.shape[0]), lambda index: graph.total(row(first, index), axes))
+    (reduction, axes), length = node.attr, graph.as_node(first.shape[0])
+    step = graph.step_variable(length)
+    one = row(first, step)  # Fails before a loop is begun.
+    if reduction is SUM:
+        return summed(length, lambda index: graph.total(row(first, index), [axis - 1 for axis in axes[1:]]))
+    if reduction is PRODUCT or (rows := lengths(length)).min() == 0 or not _is_worth_padding(rows):
+        raise RaggedError
+    most = int(rows.max())  # Shorter ones repeat their last element, which changes no maximum or minimum.
+    (padded,) = graph.vectorize([one], {step: ops.minimum(graph.iota(most), length - 1)}, most)
+    return reduce(reduction, padded, axes)
 
 
 def row(array: Node, index: Node) -> Node:

@@ -39,6 +39,7 @@ class Tracer(Interpreter):
         self._flow = Dataflow()
         self._domain = Domain(stream)
         self._guard: Node | None = None  # The conditions on unknowns under which the statement at hand runs.
+        self._pads, self._has_padded = True, False  # Do variables of ragged length get room for the longest?
 
     @property
     def stream(self) -> Node:
@@ -83,17 +84,30 @@ class Tracer(Interpreter):
     # Variables
 
     def new_variable(self, name: str, value: Node) -> Cell:
+        if self._in_loop and self._pads and (room := ragged.room_for(value, self._lengths)):
+            cell = self.new_variable(name, graph.broadcast_to(blank(graph.cast(0, value.type)), room))
+            cell.shape, self._has_padded = value.shape, True
+            if value is not blank(value):
+                self.store(cell, (), value)
+            return cell
         self._require_even([value])
         cell = Cell(blank(value), self._domain, self._guard)
         self._flow.write(cell, (), value, self._domain)
         return cell
 
+    def _without_padding(self, cell: Cell, selectors: Sequence[Selector]) -> Sequence[Selector]:
+        if cell.shape == cell.room or (selectors and selectors[0] is not None):
+            return selectors
+        return [graph.iota(self.length(graph.as_node(cell.shape[0]))), *selectors[1:]]
+
     def load(self, cell: Cell, selectors: Sequence[Selector]) -> Node:
+        selectors = self._without_padding(cell, selectors)
         if cell.current is None and cell.is_changing:
             self._require_even([selector for selector in selectors if selector is not None])
         return self._flow.read(cell, selectors, self._domain)
 
     def store(self, cell: Cell, selectors: Sequence[Selector], value: Node) -> None:
+        selectors = self._without_padding(cell, selectors)
         if self._in_loop and is_ragged(value):
             self._store_ragged(cell, selectors, value)
             return
@@ -133,7 +147,8 @@ class Tracer(Interpreter):
         try:
             for node in touching:
                 if not is_ragged(node):
-                    return self._evened(graph.substitute(nodes, {node: ragged.flattened(node, self._summed)}), oldest)
+                    plain = ragged.flattened(node, self._summed, self._lengths)
+                    return self._evened(graph.substitute(nodes, {node: plain}), oldest)
             for node in filter(is_ragged, nodes):
                 ragged.row(node, graph.step_variable(node.shape[0]))
         except RaggedError:
