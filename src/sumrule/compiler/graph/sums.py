@@ -7,12 +7,14 @@ from typing import Any
 from sumrule.compiler import ops
 from sumrule.compiler.graph import arrays, indexing
 from sumrule.compiler.graph.arrays import Axes
-from sumrule.compiler.graph.core import as_node, cast, constant, is_op
+from sumrule.compiler.graph.core import as_node, cast, constant, is_op, is_static
 from sumrule.compiler.graph.node import Kind, Node, Shape
 from sumrule.compiler.graph.payloads import SUM
 from sumrule.compiler.graph.transform import expand
 from sumrule.compiler.math.elementary import exp, log, logaddexp
 from sumrule.compiler.ops import FLOAT
+
+_SMALL = 128
 
 
 def grand_total(terms: Iterable[Any]) -> Node:
@@ -39,6 +41,8 @@ def grand_total(terms: Iterable[Any]) -> Node:
 
 
 def _parts(node: Node) -> list[tuple[Node, int]]:
+    if node.kind is Kind.ELEMENTWISE and node.ndim > 1 and is_static(node.shape) and node.size <= _SMALL:
+        return []  # Its parts would have a loop for each shape, which takes longer to compile than it saves.
     if is_op(node, ops.add) or is_op(node, ops.subtract):
         return [(node.args[0], 1), (node.args[1], 1 if node.attr is ops.add else -1)]
     if is_op(node, ops.negative):

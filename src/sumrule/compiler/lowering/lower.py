@@ -139,6 +139,8 @@ class _Lowering:
 
     def gather(self, node: Node, x: View, *picks: View) -> View:
         rank = node.ndim - (len(x.shape) - len(picks))
+        if isinstance(x, Scalars) and len(x.elements) > TINY and (not is_tiny(node.shape) or node.args[1].free):
+            x = x.stored()  # Choosing among so many takes longer than a load.
         if isinstance(x, Stored) and not rank:
             return x.part(*(pick.at() for pick in picks))
         if isinstance(x, Stored) and (offsets := _offsets(x, node.args[1:])) is not None:

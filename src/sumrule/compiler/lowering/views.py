@@ -14,14 +14,15 @@ from sumrule.compiler.ops import FLOAT, INT, Scalar
 
 Index = Sequence[Any]  # Of ints and Values, as are shapes here.
 
-TINY = 4  # Arrays of up to this many elements are scalars in registers, and axes this short are unrolled.
+TINY = 4  # Axes this short are unrolled.
 WIDEST = 8  # Axes of up to this length are short.
 _LONG = 16
 _MOST_UNROLLED = 9
 
 
 def is_tiny(shape: Sequence[Any]) -> bool:
-    return all(isinstance(dim, int) for dim in shape) and 0 < math.prod(shape) <= TINY
+    """Is it kept as scalars, in registers?"""
+    return all(isinstance(dim, int) and dim <= TINY for dim in shape) and 0 < math.prod(shape) <= _MOST_UNROLLED
 
 
 def guess(dim: Any) -> int:
