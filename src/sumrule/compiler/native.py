@@ -1,6 +1,7 @@
 """The compiler's front door: graphs in, machine code out."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from sumrule.compiler import graph, kernel
 from sumrule.compiler.graph import Array, Kind, Node
 from sumrule.compiler.graph.cost import own_operations
 from sumrule.compiler.graph.evaluate import HOOKS
-from sumrule.compiler.graph.rows import RowEvaluator
+from sumrule.compiler.graph.rows import RowEvaluator, nodes_of_step
 from sumrule.compiler.graph.transform import checked_once
 from sumrule.compiler.kernel import Buffer, Builder, CFunction, Floats, Function, Kernel, differentiate
 from sumrule.compiler.kernel.cost import UNKNOWN_TRIPS, instruction_count
@@ -26,6 +27,7 @@ from sumrule.limits import require_room
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
 _OPAQUE = (Kind.SCAN, Kind.CALL)
 _MOST_IN_NUMPY = 6 * 10**7  # Operations.
+_MOST_NUMPY_CALLS = 8000
 _PARTS, _WORTH_THREADS = 8, 2 * 10**7  # Instructions.
 _WORTH_COMPILING = 200  # Calls of a scalar kernel.
 
@@ -180,7 +182,7 @@ def evaluate_rows(
     outputs = graph.expand(outputs)
     count, given = _with_streams(outputs, rows)
     nodes = graph.unknown_nodes(outputs)
-    if count == 0 or not all(map(suits_numpy, nodes)) or count * sum(map(own_operations, nodes)) > _MOST_IN_NUMPY:
+    if count == 0 or not _suits_rows(nodes, count) or count * sum(map(own_operations, nodes)) > _MOST_IN_NUMPY:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     try:
         return RowEvaluator(outputs, list(given))(list(map(np.asarray, given.values())), _CHUNK_ELEMENTS, rng)
@@ -218,6 +220,15 @@ def suits_numpy(node: Node) -> bool:
     if node.kind in _OPAQUE and (node.kind is Kind.SCAN or node.attr[0].numpy is None):
         return False
     return node.sources is node.args  # Its shape is static.
+
+
+def _suits_rows(nodes: Sequence[Node], count: int) -> bool:
+    """Recurrences do too, if NumPy runs their steps in less time than it takes to compile them."""
+    scans = {node: nodes_of_step(node) for node in nodes if node.kind is Kind.SCAN and graph.is_static(node.shape)}
+    if not all(suits_numpy(node) or node in scans for node in itertools.chain(nodes, *scans.values())):
+        return False
+    chunks = 1 + count * max((node.size for node in nodes), default=0) // _CHUNK_ELEMENTS
+    return bool(chunks * sum(scan.size * len(step) for scan, step in scans.items()) <= _MOST_NUMPY_CALLS)
 
 
 def _run_call(node: Node, values: Sequence[Array]) -> tuple[Array, ...]:

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from sumrule.compiler.graph.core import variable
 from sumrule.compiler.graph.evaluate import compute
-from sumrule.compiler.graph.node import Array, Kind, Node, unknown_nodes
+from sumrule.compiler.graph.node import Array, Kind, Node, unknown_nodes, walk
+from sumrule.compiler.graph.transform import substitute
 from sumrule.compiler.ops import NUMPY_TYPES
 from sumrule.errors import SumruleError
 
@@ -23,7 +25,7 @@ _Step = tuple[Node, Callable[..., Array] | None, Callable[[list[Any]], Sequence[
 
 
 class RowEvaluator:
-    """``outputs`` as functions of the variables ``inputs``. They hold no macro or scan, and their shapes are static.
+    """``outputs`` as functions of the variables ``inputs``. They hold no macro, and their shapes are static.
 
     A check that fails raises an error that says no more. With ``rejected``, it gives its row that value instead.
     """
@@ -40,6 +42,7 @@ class RowEvaluator:
         self._steps: list[_Step] = []
         pending, needed = [node for node in nodes if node not in inputs], set(outputs)
         functions = {node: _function(node) for node in pending}
+        self._bodies = {node: _step_of(node, rejected) for node in pending if node.kind is Kind.SCAN}
         fresh = {node for node, function in functions.items() if function.__class__ is np.ufunc}
         fresh -= {arg for node in pending if node not in fresh for arg in node.args}  # Those may have views.
         for node in reversed(pending):
@@ -68,10 +71,19 @@ class RowEvaluator:
         return results
 
     def _run(self, known: list[Any], results: Sequence[Array], rows: slice, rng: Any) -> None:
-        count, failures = known[0].shape[-1], []
+        failures: list[Any] = []
+        for result, values in zip(results, self._values(known, rng, failures), strict=True):
+            _last(result[rows])[...] = values
+            for failed in failures:
+                result[rows][failed] = self._rejected
+
+    def _values(self, known: list[Any], rng: Any, failures: list[Any]) -> list[Array]:
+        count = known[0].shape[-1]
         for node, function, fetch, slot, spent in self._steps:
             if function is not None:
                 known[slot] = function(*fetch(known))
+            elif node.kind is Kind.SCAN:
+                known[slot] = self._bodies[node]._histories(node, fetch(known), count, rng, failures)
             else:
                 known[slot] = _stacked(node, args := fetch(known), count, rng)
                 if node.kind is Kind.REQUIRE and not args[1].all():
@@ -80,10 +92,31 @@ class RowEvaluator:
                     failures.append(~_full(args[1], node, count).reshape(-1, count).all(axis=0))
             for k in spent:
                 known[k] = None
-        for (slot, _, _), result in zip(self._outputs, results, strict=True):
-            _last(result[rows])[...] = known[slot]
-            for failed in failures:
-                result[rows][failed] = self._rejected
+        return [known[slot] for slot, _, _ in self._outputs]
+
+    def _histories(self, scan: Node, args: Sequence[Array], count: int, rng: Any, failures: list[Any]) -> list[Array]:
+        """Of the scan whose step this is."""
+        steps, carries = scan.size, scan.attr.carries
+        shared = [args[k] for k in range(len(carries), len(scan.args)) if scan.args[k].free]
+        histories: list[Array] = [np.empty((steps + 1, *x.shape, count), NUMPY_TYPES[x.type]) for x in carries]
+        for history, first in zip(histories, args, strict=False):
+            history[0] = first
+        for step in range(steps):
+            known = [np.broadcast_to(np.int64(step), count), *(x[step] for x in histories), *shared, *self._constants]
+            for history, following in zip(histories, self._values(known, rng, failures), strict=True):
+                history[step + 1] = following
+        return histories
+
+
+def _step_of(scan: Node, rejected: float | None) -> RowEvaluator:
+    step, carries = scan.attr.step, scan.attr.carries
+    shared = {arg: variable("shared", arg.shape, arg.type) for arg in scan.args[len(carries) :] if arg.free}
+    return RowEvaluator(substitute(scan.attr.nexts, shared), [step, *carries, *shared.values()], rejected)
+
+
+def nodes_of_step(scan: Node) -> list[Node]:
+    inner = {scan.attr.step, *scan.attr.carries}
+    return [node for node in walk(scan.attr.nexts, lambda node: bool(node.free & inner)) if node.free & inner]
 
 
 def _function(node: Node) -> Callable[..., Array] | None:
@@ -128,7 +161,7 @@ def _stacked(node: Node, args: Sequence[Any], count: int, rng: Any) -> Any:
         case Kind.GATHER | Kind.SCATTER:
             return _indexed(node, args, count)
         case Kind.PICK:
-            return _last(compute(node, args, own))
+            return args[0][node.attr] if node.args[0].kind is Kind.SCAN else _last(compute(node, args, own))
     full = [_full(x, arg, count) for x, arg in zip(args, node.args, strict=True)]
     if node.kind is Kind.CALL:
         return compute(node, [_first(x, x.ndim - 1) for x in full], own)
@@ -147,6 +180,9 @@ def _product(node: Node, a: Array, b: Array, count: int) -> Array:
 def _indexed(node: Node, args: Sequence[Array], count: int) -> Array:
     """The row is one more index, after the others."""
     start = 1 if node.kind is Kind.GATHER else 2
+    if start == 1 and all(not index.ndim or index.shape[-1] == 1 or not index.strides[-1] for index in args[1:]):
+        shared = tuple(index[..., 0] if index.ndim else index for index in args[1:])  # The same in all rows.
+        return _full(args[0][tuple(index[()] for index in shared)], node, count)
     axis, rank = len(args) - start, max(index.ndim for index in node.args[start:])
     source, key = np.moveaxis(_full(args[0], node.args[0], count), -1, axis), [*args[start:], np.arange(count)]
     if node.kind is Kind.GATHER:
