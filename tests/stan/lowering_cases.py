@@ -217,6 +217,11 @@ CASES = {
     "a recurrence of many lengths": Case(
         "for (n in 1:N) { array[n] real v; v[1] = a; for (j in 2:n) v[j] = sin(v[j - 1]) * x[j]; target += sum(v); }"
     ),
+    "a recurrence through short loops": Case(
+        "array[40, 2] real v; v[1] = {a, b[1]}; for (t in 2:40) for (k in 1:2) { v[t, k] = negative_infinity();"
+        "for (j in 1:2) { real p = 0.5 * v[t - 1, j] + b[j] * x[t % N + 1] * k; if (p > v[t, k]) v[t, k] = p; } }"
+        "target += sum(v[40]);"
+    ),
     "too many lengths": Case("for (n in 1:N) target += prod(cumulative_sum(x[1:n])) * y[n];", lifts=False),
     "results of several sizes": Case(
         "target += sum(pick(x, a) ^ 2) + sum(a > 0 ? b : x) ^ 2;",

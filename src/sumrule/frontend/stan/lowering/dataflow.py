@@ -23,6 +23,8 @@ _MOST_PATCHES = 24  # Writes outside loops, after which a variable is put togeth
 class Dataflow:
     def __init__(self) -> None:
         self.reads: dict[Node, Access] = {}  # By placeholder.
+        self.may_object = False  # To a recurrence that would be faster if its short loops were unrolled.
+        self.has_objected = False
         self._order = itertools.count()
         self._sources: dict[Access, Sources] = {}
         self._stacked: dict[Access, Node | Accumulation] = {}

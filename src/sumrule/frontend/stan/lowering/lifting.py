@@ -47,8 +47,7 @@ class Lifter(Tracer):
             self._repeats = 0
         ways: list[Callable[[Any], None]] = [self._lift] if self.lifts else []
         if self.lifts and isinstance(statement, tree.For | tree.ForEach) and not (self._in_loop or self._unrolls):
-            self._has_padded = False
-            ways += [self._lift_unpadded, self._lift_unrolled]
+            ways = [self._lift_boldly, self._lift_unrolled, self._lift_plainly]
         with graph.at(statement.span):
             for way in ways:
                 with self._attempt():
@@ -98,8 +97,15 @@ class Lifter(Tracer):
             case _:
                 self.perform(statement)
 
-    def _lift_unpadded(self, statement: tree.Statement) -> None:
-        if not self._has_padded:  # It would fail as before.
+    def _lift_boldly(self, statement: tree.Statement) -> None:
+        self._has_padded, self._flow.has_objected, self._flow.may_object = False, False, True
+        try:
+            self._lift(statement)
+        finally:
+            self._flow.may_object = False
+
+    def _lift_plainly(self, statement: tree.Statement) -> None:
+        if not (self._has_padded or self._flow.has_objected):  # It would fail as before.
             raise UnliftableError
         with self._with(_pads=False):
             self._lift(statement)

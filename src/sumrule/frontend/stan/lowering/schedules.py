@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sumrule.frontend.stan.lowering.dataflow import Dataflow
 
 _MOST_PADDING = 4  # How many times its own rows a domain may be padded to.
+_LONG_LOOP, _MOST_COPIES = 32, 16
 
 
 class Timetable:
@@ -45,6 +46,9 @@ def schedule(flow: "Dataflow", feedback: Mapping[Access, list[Access]]) -> dict[
     for loop, clock in _clocks([*domains, *(read.domain for reads in feedback.values() for read in reads)]):
         times = {domain: clock[domain.rows_in(loop)] for domain in domains}
         if all(_is_in_order(flow, write, read, times, feedback) for write in feedback for read in feedback[write]):
+            if flow.may_object and _crawls(loop, clock):
+                flow.has_objected = True
+                raise UnliftableError
             is_used = np.bincount(np.concatenate(list(times.values()))) > 0
             renumbered = np.cumsum(is_used) - 1
             try:
@@ -52,6 +56,12 @@ def schedule(flow: "Dataflow", feedback: Mapping[Access, list[Access]]) -> dict[
             except UnliftableError:
                 continue
     raise UnliftableError
+
+
+def _crawls(loop: Domain, clock: Array) -> bool:
+    """Does each trip of short loops inside a long one take a step of its own, as in Viterbi's algorithm?"""
+    is_serial = len(loop.shape) > 1 and loop.shape[0] >= _LONG_LOOP and clock.max() == loop.size - 1
+    return bool(is_serial and math.prod(loop.shape[1:]) <= _MOST_COPIES)
 
 
 def _clocks(domains: Sequence[Domain]) -> Iterator[tuple[Domain, Array]]:
