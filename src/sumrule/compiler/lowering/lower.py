@@ -144,12 +144,9 @@ class _Lowering:
         if isinstance(x, Stored) and not rank:
             return x.part(*(pick.at() for pick in picks))
         if isinstance(x, Stored) and (offsets := _offsets(x, node.args[1:])) is not None:
-            places, rest = Constant(self.builder, offsets, INT), x.strides[len(picks) :]
-
-            def element(index: Index) -> Value:
-                return self.builder.load(x.buffer, places.broadcast_at(index[:rank]) + flat(index[rank:], rest), x.type)
-
-            return self.computed(node, element)
+            rest = slice(len(picks), None)
+            x = Stored(x.buffer, [int(offsets.max()) + 1, *x.shape[rest]], x.type, [1, *x.strides[rest]])
+            picks = (Constant(self.builder, offsets, INT),)
         if node in self.plan.unrolled and isinstance(x, Computed):
             x = self.by_rows(node.args[0], functools.partial(rows.row_at, x))
         return self.computed(node, lambda index: x.at(*(p.broadcast_at(index[:rank]) for p in picks), *index[rank:]))
