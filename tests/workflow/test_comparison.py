@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import optimize, special, stats
-from worked_models import LINE, MEASUREMENTS, equal_skill, line, own_skill, unknown_mean
+from worked_models import LINE, MEASUREMENTS, equal_skill, group_means, line, own_skill, unknown_mean
 
 import sumrule as sr
 from sumrule.workflow.stacking import stacking_weights
@@ -57,6 +57,32 @@ def test_refusals():
             sr.compare({"a": proper, "b": sr.infer(unknown_mean(other), seed=1)})
     with pytest.raises(sr.DataError, match="mapping from names to fits"):
         sr.compare([proper])
+
+
+@sr.model
+def waits(y, family=sr.Exponential, censored=None):
+    sr.sample("y", family(sr.sample("rate", sr.Gamma(2, 2))), observed=y, censored=censored)
+
+
+def test_scores_on_different_scales_are_refused(tmp_path):
+    y = [1, 2, 1, 3, 2, 1]
+    sr.infer(waits(y, censored=[0, 0, 0, 1, 0, 0]), seed=1).save(tmp_path / "cut.fit")
+    plain, cut = sr.infer(waits(y), seed=1), sr.load(tmp_path / "cut.fit")
+    with pytest.raises(sr.DataError, match=r"number 4, which is 3, has a density in a but is censored \(greater"):
+        sr.compare({"a": plain, "b": cut})
+    with pytest.raises(sr.DataError, match="has a density in a but has a probability mass in b"):
+        sr.compare({"a": plain, "b": sr.infer(waits(y, sr.Poisson), seed=1)})
+    limited = sr.infer(waits(y, lambda rate: sr.Censored(sr.Exponential(rate), upper=3)), seed=1)
+    assert sr.compare({"a": limited, "b": cut}).weight.keys() == {"a", "b"}
+
+
+@pytest.mark.parametrize("kfold", [None, 2])
+def test_levels_are_matched_by_name(kfold):
+    group, y = list("bccab"), [1.0, 5.0, 6.0, -2.0, 1.5]
+    updated = sr.infer(group_means(group[:3], y[:3]), seed=1).update(group=group[3:], y=y[3:], seed=1)
+    found = sr.compare({"whole": sr.infer(group_means(group, y), seed=1), "updated": updated}, by="group", kfold=kfold)
+    assert found.elpd["updated"].levels == ["a", "b", "c"]
+    assert found.elpd["updated"].pointwise == approx(found.elpd["whole"].pointwise, abs=0.5)
 
 
 @pytest.mark.parametrize("seed", range(6))

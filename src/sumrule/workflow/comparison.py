@@ -1,5 +1,6 @@
 """Which of several models of the same data to believe, and predictions that average over them."""
 
+import dataclasses
 import functools
 import math
 import warnings
@@ -18,6 +19,7 @@ from sumrule.posterior import Estimate, Posterior
 from sumrule.posterior.integrated import Computed, Moments
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import counted
+from sumrule.workflow.measures import in_words
 from sumrule.workflow.simulated import checked_seed
 from sumrule.workflow.simulation import sampled
 from sumrule.workflow.stacking import stacking_weights
@@ -58,11 +60,25 @@ def compare(
                 scores[name] = fit.loo(sites, by) if kfold is None else fit.kfold(kfold, sites, by)
             except SumruleError as error:
                 raise type(error)(f"{name}: {error.message}", error.span, error.hint) from None
+    levels = next(iter(scores.values())).levels
+    scores = {name: _in_order_of(levels, score) for name, score in scores.items()}
     _require_same_data(scores)
     result = Comparison(dict(fits), scores)
     if result.problems:
         warnings.warn("\n".join(result.problems), SumruleWarning, stacklevel=2)
     return result
+
+
+def _in_order_of(levels: list[str], score: CrossValidation) -> CrossValidation:
+    """An update puts new levels last, so two fits to the same rows may number them differently."""
+    if levels == score.levels or sorted(levels) != sorted(score.levels):
+        return score
+    order = np.argsort(score.levels)[np.argsort(levels).argsort()]
+    changes: dict[str, Any] = {"levels": levels, "pointwise": score.pointwise[order], "pareto_k": score.pareto_k[order]}
+    if score.owners is not None:
+        moved = (owners := order.argsort()[score.owners]).argsort(kind="stable")
+        changes |= {name: getattr(score, name)[moved] for name in ("outcomes", "measures")} | {"owners": owners[moved]}
+    return dataclasses.replace(score, **changes)
 
 
 def _require_same_data(scores: Mapping[str, CrossValidation]) -> None:
@@ -81,6 +97,14 @@ def _require_same_data(scores: Mapping[str, CrossValidation]) -> None:
             for k in np.flatnonzero(~np.isclose(one.outcomes, other.outcomes, 1e-12, 0, equal_nan=True))[:1]:
                 values = f"{one.outcomes[k]:.12g} in one and {other.outcomes[k]:.12g} in the other"
                 raise DataError(f"{opening}: value number {k + 1:,} is {values}.", hint=hint)
+            if one.measures is not None and other.measures is not None:
+                for k in np.flatnonzero(one.measures & other.measures == 0)[:1]:
+                    raise DataError(
+                        f"{opening}: value number {k + 1:,}, which is {one.outcomes[k]:.12g}, "
+                        f"{in_words(one.measures[k])} in {first} but {in_words(other.measures[k])} in {name}.",
+                        hint="Those are on different scales. Give every model the same censoring, and make "
+                        "an outcome discrete in all of them or in none.",
+                    )
 
 
 class Comparison:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from sumrule.posterior.points import PointSource
 from sumrule.posterior.source import Source
 from sumrule.rewrites import Term
 from sumrule.workflow.elements import numbered
+from sumrule.workflow.measures import measure_of_formula, measures_of
 from sumrule.workflow.mixtures import TOLERANCE, at_random_points
 from sumrule.workflow.roles import Observation, sort_terms
 
@@ -48,6 +49,7 @@ class Part:
     log_density: Node
     units: Array
     observed: Array | None  # The outcomes, with any event axes last, if they can be told.
+    measures: Array  # For each element.
     labels: Labels = ()
 
     @functools.cached_property
@@ -55,6 +57,14 @@ class Part:
         """Of the elements that belong to units, in the order of the units."""
         order = self.units.argsort(axis=None, kind="stable")
         return order[np.count_nonzero(self.units < 0) :]
+
+
+class Outcomes(NamedTuple):
+    """Each observed value, its ``Measure`` and its unit, in the order of the units."""
+
+    values: Array
+    measures: Array
+    units: Array
 
 
 def units_in(parts: Sequence[Part]) -> Array:
@@ -91,16 +101,17 @@ class Likelihood:
         site = Factor(part.name, part.log_density, labels=part.labels)
         return element_name(site, np.argwhere(part.units == unit)[0].tolist(), self.model.origin)
 
-    def outcomes(self) -> Array | None:
-        """What was observed, in the order of the units."""
-        values, owners = [], []
+    def outcomes(self) -> Outcomes | None:
+        values, measures, owners = [], [], []
         for part in self.parts:
             if part.observed is None:
                 return None
             rows = part.observed.reshape(part.units.size, -1)[part.positions]
             values.append(rows.ravel())
             owners.append(np.repeat(part.units.ravel()[part.positions], rows.shape[1]))
-        return np.concatenate(values).astype(float)[np.concatenate(owners).argsort(kind="stable")]
+            measures.append(np.repeat(part.measures.ravel()[part.positions], rows.shape[1]))
+        order = np.concatenate(owners).argsort(kind="stable")
+        return Outcomes(*(np.concatenate(x)[order] for x in ([x.astype(float) for x in values], measures, owners)))
 
     def by_unit(self) -> Node:
         total = graph.data("zeros", np.zeros(self.count))
@@ -129,9 +140,9 @@ def likelihood_of(model: Model, purpose: str, sites: Sites = None, by: str | Non
     names = list(dict.fromkeys(default if sites is None else [sites] if isinstance(sites, str) else sites))
     observations = [seen for seen in roles.observations if seen.name in names]
     others = [Term.of(seen.log_density, seen.name, seen.span) for seen in roles.observations if seen.name not in names]
-    parts, rest = _parts(observations), [*roles.priors, *roles.obstacles, *others]
+    parts, rest = _parts(model, observations), [*roles.priors, *roles.obstacles, *others]
     declared = [_declared(model, name, outcomes) for name in names if name not in outcomes]
-    whole = Likelihood(model, _numbered(_parts(roles.observations)), [*roles.priors, *roles.obstacles])
+    whole = Likelihood(model, _numbered(_parts(model, roles.observations)), [*roles.priors, *roles.obstacles])
     if len(declared) == len(names) == 1 and _agree(whole, declared[0].log_density):
         found = whole  # The same numbers, as terms that can be left out of the density.
     else:
@@ -164,10 +175,12 @@ def _declared(model: Model, name: str, outcomes: list[str]) -> Part:
         x.args[0].value for x in statements if not x.args[0].free and x.args[0].shape[: node.ndim] == node.shape
     ]
     is_clear = bool(variates) and all(np.array_equal(variates[0], other) for other in variates)
-    return Part(name, node, numbered(node.shape), variates[0] if is_clear else None, site.labels)
+    units = numbered(node.shape)
+    measures = np.full(units.shape, measure_of_formula([x.attr.meaning for x in statements]), np.uint8)
+    return Part(name, node, units, variates[0] if is_clear else None, measures, site.labels)
 
 
-def _parts(observations: Sequence[Observation]) -> list[Part]:
+def _parts(model: Model, observations: Sequence[Observation]) -> list[Part]:
     """Each part's units are as yet positions in the data that it observes."""
     parts: list[Part] = []
     for seen in observations:
@@ -184,7 +197,8 @@ def _parts(observations: Sequence[Observation]) -> list[Part]:
             numbered(seen.weights.shape, start) if places is None else places,
             -1,
         )
-        parts.append(Part(seen.name, seen.log_density, units, first if are_gaps else None, seen.labels))
+        observed = first if are_gaps else None
+        parts.append(Part(seen.name, seen.log_density, units, observed, measures_of(model, seen), seen.labels))
     return [part for part in parts if part.units.size]
 
 

@@ -6,7 +6,7 @@ import warnings
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,9 @@ class CrossValidation(Estimate):
     outcomes: Array | None  # By which fits to different data are told apart.
     notes: list[str]
     problems: list[str]
+    measures: Array | None = None  # For each of the outcomes: is it scored by a density, a mass or a tail?
+    levels: list[str] = field(default_factory=list)  # With by=, the name of each unit.
+    owners: Array | None = None  # With by=, the unit of each of the outcomes.
 
     @property
     def ok(self) -> bool:
@@ -68,8 +71,10 @@ def _result(
     likelihood: Likelihood, held: HeldOut, method: str, notes: list[str], problems: list[str]
 ) -> CrossValidation:
     total, flexibility = total_of(held.elpd), float((held.fitted - held.elpd).sum())
-    facts = likelihood.unit, method, flexibility, likelihood.outcomes()
-    return CrossValidation(total.value, total.error, held.elpd, held.pareto_k, *facts, notes, problems)
+    values, measures, owners = likelihood.outcomes() or (None, None, None)
+    facts = likelihood.unit, method, flexibility, values, notes, problems, measures
+    grouping = list(likelihood.levels), owners if likelihood.by else None
+    return CrossValidation(total.value, total.error, held.elpd, held.pareto_k, *facts, *grouping)
 
 
 def warned(result: CrossValidation) -> CrossValidation:
@@ -193,7 +198,9 @@ def kfold(
     fit = fitted(source, "kfold")
     likelihood = likelihood_of(fit.model, "kfold", sites, by)
     seed, k = _count("seed", 0 if seed is None else seed, 0), min(_count("k", k, 2), likelihood.count)
-    folds = [np.sort(fold) for fold in np.array_split(np.random.default_rng(seed).permutation(likelihood.count), k)]
+    # Levels are dealt by name, since an update puts new ones last.
+    order = np.argsort(likelihood.levels) if likelihood.by else np.arange(likelihood.count)
+    folds = [np.sort(fold) for fold in np.array_split(np.random.default_rng(seed).permutation(order), k)]
     jobs = [(fit.model, sites, by, units, fit.shape, seed * k + number) for number, units in enumerate(folds)]
     results = or_raise(run_each(_fold, jobs, executor))
     elpd, problems = np.empty(likelihood.count), []
