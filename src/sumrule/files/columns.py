@@ -13,11 +13,10 @@ from sumrule.files.layout import Grid
 from sumrule.files.values import EXACT_WHOLE_LIMIT, GAP_LABELS, Array, labels, narrow
 
 # Gaps among numbers: Stata and SAS write '.', pandas '<NA>', Weka '?', SQL dumps '\N' and Julia 'missing'.
-NUMBER_GAPS = {gap.lower() for gap in GAP_LABELS} | {".", "<na>", "?", r"\n", "missing"}
-_GAPS = ", ".join(map(literal, sorted(NUMBER_GAPS)))
+_GAPS = ", ".join(map(literal, sorted({gap.lower() for gap in GAP_LABELS} | {".", "<na>", "?", r"\n", "missing"})))
 _SPACES = r"\x{20}\x{a0}\x{202f}\x{2009}'\x{2019}"  # Between thousands, whatever the decimal mark.
 _OTHER_MARK = {".": ",", ",": "."}
-PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
+_PLAIN_NUMBER = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d+)?"
 _MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 _WITH_UNIT = (
     r"-?\d[\d.,]*([ \x{a0}]?[%°\p{Sc}]\pL?|[ \x{a0}]\pL[\pL/]{0,3})|-?\p{Sc} ?\d[\d.,]*"  # Not 2a, which is a label.
@@ -41,11 +40,11 @@ _IS_NUMBER = {mark: _matches(_number_pattern(mark)) for mark in _OTHER_MARK}
 _IS_NUMERIC = f"({_IS_NUMBER['.']} OR {_IS_NUMBER[',']})"
 
 
-def _cells(position: int) -> str:
+def _cells(position: int, table: str = "grid") -> str:
     """SQL for a column's rows as (row, written, cell), where ``cell`` is tidied, and NULL for a gap."""
     tidy = f"lower(translate(trim(c{position}, ' \t\xa0'), '\N{MINUS SIGN}\N{EN DASH}', '--'))"
     return f"""(SELECT row, written, if(list_contains([{_GAPS}], tidy), NULL, tidy) AS cell
-                FROM (SELECT rowid AS row, c{position} AS written, {tidy} AS tidy FROM grid))"""
+                FROM (SELECT rowid AS row, c{position} AS written, {tidy} AS tidy FROM {table}))"""
 
 
 def read_columns(grid: Grid, columns: dict[str, int]) -> dict[str, Array]:
@@ -61,7 +60,7 @@ def read_columns(grid: Grid, columns: dict[str, int]) -> dict[str, Array]:
 def _plain_columns(grid: Grid, positions: list[int]) -> dict[int, Array]:
     """The columns that hold only numbers as programs write them. Most do, and two queries read them all."""
     tests = (
-        f"""bool_and(regexp_full_match(c{position}, '{PLAIN_NUMBER}|NA|'))
+        f"""bool_and(regexp_full_match(c{position}, '{_PLAIN_NUMBER}|NA|'))
             AND (NOT bool_or('.' IN c{position})
                  OR bool_or('.' IN c{position} AND NOT regexp_full_match(c{position}, '{_MAYBE_THOUSANDS}')))"""
         for position in positions
@@ -75,6 +74,9 @@ def _plain_columns(grid: Grid, positions: list[int]) -> dict[int, Array]:
 
 
 def _read_column(grid: Grid, name: str, position: int, marks_shown: _Marks) -> Array:
+    distinct = _cells(position, f"(SELECT DISTINCT c{position}, 0 AS rowid FROM grid)")
+    if grid.query(f"SELECT bool_or({_IS_NUMERIC} OR cell IN ('true', 'false')) FROM {distinct}") == [(False,)]:
+        return _labels(grid, position)  # Words repeat, so that this costs less than a look at every cell.
     grid.query(f"CREATE OR REPLACE TABLE cells AS FROM {_cells(position)}")
     filled, numeric = _count(grid, "cell IS NOT NULL", _IS_NUMERIC)
     if numeric == filled:
@@ -82,13 +84,15 @@ def _read_column(grid: Grid, name: str, position: int, marks_shown: _Marks) -> A
         (codes,) = _count(
             grid, f"{_matches(r'0[0-9]+|[0-9]{19,}')} AND (cell ^@ '0' OR try_cast(cell AS BIGINT) IS NULL)"
         )
-        return _labels(grid) if codes else _numbers(grid, name, _decimal_mark(grid, name, marks_shown))
+        return (
+            _labels(grid, position) if codes else _numbers(grid, name, position, _decimal_mark(grid, name, marks_shown))
+        )
     if numeric:
         _refuse_stray_word(grid, name, is_mostly_numeric=2 * numeric >= filled)
     elif _count(grid, "cell IN ('true', 'false')") == (filled,):
         truth = _fetch(grid, "coalesce((cell = 'true')::DOUBLE, 'NaN')")
         return truth if np.isnan(truth).any() else truth.astype(bool)
-    return _labels(grid)
+    return _labels(grid, position)
 
 
 def _count(grid: Grid, *conditions: str) -> tuple[int, ...]:
@@ -106,8 +110,8 @@ def _refuse_first(grid: Grid, name: str, condition: str, fault: str, hint: str) 
         raise DataError(f"Column '{name}' holds {written.strip()!r}, {fault}.", grid.span(row), hint)
 
 
-def _labels(grid: Grid) -> Array:
-    return labels(_fetch(grid, "written").tolist())
+def _labels(grid: Grid, position: int) -> Array:
+    return labels(grid.database.execute(f"SELECT c{position} AS cell FROM grid").fetchnumpy()["cell"].tolist())
 
 
 def _refuse_stray_word(grid: Grid, name: str, is_mostly_numeric: bool) -> None:
@@ -121,7 +125,7 @@ def _refuse_stray_word(grid: Grid, name: str, is_mostly_numeric: bool) -> None:
         _refuse_first(grid, name, f"NOT {_IS_NUMERIC}", "but its other values are numbers", hint)
 
 
-def _numbers(grid: Grid, name: str, decimal: str) -> Array:
+def _numbers(grid: Grid, name: str, position: int, decimal: str) -> Array:
     _refuse_first(
         grid,
         name,
@@ -133,7 +137,7 @@ def _numbers(grid: Grid, name: str, decimal: str) -> Array:
     plain = f"replace(regexp_replace(cell, {marks}, '', 'g'), ',', '.')"
     numbers = _fetch(grid, f"coalesce({plain}::DOUBLE, 'NaN')")
     if (np.abs(numbers) >= EXACT_WHOLE_LIMIT).any() and _count(grid, f"NOT {_matches('[0-9]+')}") == (0,):
-        return _labels(grid) if np.isnan(numbers).any() else _fetch(grid, "cell::BIGINT")
+        return _labels(grid, position) if np.isnan(numbers).any() else _fetch(grid, "cell::BIGINT")
     return narrow(numbers)
 
 

@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+
+import duckdb
 
 from sumrule.errors import DataError
 from sumrule.files.request import Request
 
-if TYPE_CHECKING:
-    import duckdb
-
-Database: TypeAlias = "duckdb.DuckDBPyConnection"
+Database = duckdb.DuckDBPyConnection
 
 
 @contextmanager
 def connect(request: Request) -> Iterator[Database]:
     """A session in memory that loads no extensions and writes no files. Its errors become ``DataError``."""
-    import duckdb
-
     with duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     ) as database:

@@ -8,13 +8,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import duckdb
 import numpy as np
 
 from sumrule.errors import DataError
 from sumrule.files.columns import read_columns
 from sumrule.files.database import Database, connect, literal
 from sumrule.files.layout import SAMPLE_LINES, Grid, count_matches, find_columns
-from sumrule.files.plain import read_plain
 from sumrule.files.request import EncodingError, Request
 from sumrule.files.values import Value
 
@@ -46,8 +46,6 @@ def _labels_in(column: Value) -> set[object]:
 def read_table(request: Request, text: str) -> dict[str, Value]:
     """The wanted columns of the table in ``text``."""
     text = text.replace("\0", "").rstrip("\n")
-    if plain := read_plain(request, text):
-        return plain
     with tempfile.TemporaryDirectory() as folder, connect(request) as database:
         scratch = Path(folder, "table.csv")
         delimiter = request.delimiter or _sniff(database, scratch, request, text)
@@ -56,8 +54,6 @@ def read_table(request: Request, text: str) -> dict[str, Value]:
 
 
 def _sniff(database: Database, scratch: Path, request: Request, text: str) -> str:
-    import duckdb
-
     lines = text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
 
     def merit(number: int) -> tuple[int, bool]:

@@ -17,7 +17,7 @@ SAMPLE_LINES = 200  # The header is among these.
 
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _COMMENT_MARK = re.compile(r"^#\s")
-TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _RULE = "[-=:+ ]*---[-=:+ ]*"  # A line drawn under the header.
 _DELIMITER_HINT = "If the cells are not separated by {!r}, set the option delimiter."
 
@@ -83,7 +83,9 @@ def find_columns(grid: Grid) -> dict[str, int]:
     columns = request.bind(names)
     # Files that are joined end to end repeat their header.
     same = " AND ".join(f"trim(c{position}) = {literal(cell)}" for position, cell in enumerate(sample[header]))
-    grid.query(f"DELETE FROM grid WHERE rowid <= {header} OR ({same} AND {len(names) > 1})")
+    position, longest = max(enumerate(sample[header]), key=lambda pair: len(pair[1]))
+    repeats = f"if({literal(longest)} IN c{position}, {same} AND {len(names) > 1}, false)"
+    grid.query(f"DELETE FROM grid WHERE rowid <= {header} OR {repeats}")
     grid.query(f"DELETE FROM grid WHERE rowid = {header + 1} AND regexp_full_match({grid.joined()}, '{_RULE}')")
     _drop_other_rows(grid, len(names))
     _check_rows(grid, len(names), stated=max(len(names), len(sample[header])))
@@ -161,7 +163,7 @@ def _check_rows(grid: Grid, width: int, stated: int) -> None:
             message = "The last row is the sum of the others, so it looks like the table's totals."
             raise DataError(message, grid.span(row), "Remove the row, or if it is an observation, move it up.")
         position, label = next(((position, cell) for position, cell in enumerate(cells) if cell), (0, ""))
-        if TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
+        if _TOTAL.fullmatch(label) and grid.query(f"SELECT count(*) FROM grid WHERE trim(c{position}) = '{label}'") == [
             (1,)
         ]:
             raise DataError(
