@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 import worked_models as worked
@@ -249,3 +250,15 @@ def test_whatever_is_removed_from_random_formulas_is_removed_rightly():
             found, expected = as_reduced(problem, point) + total([law.log_density(x)], point), as_written(model, point)
             assert found == approx(expected, rel=1e-9) or not (np.isfinite(found) or np.isfinite(expected))
     assert removed >= 15
+
+
+@pytest.mark.parametrize("log_shape", [0.0, 20.0, 50.0, 300.0])
+def test_a_likelihood_that_dwarfs_its_beta_prior_keeps_its_digits(log_shape):
+    code = """data { array[6] int y; } parameters { real<lower=0> shape; real<lower=0, upper=1> p; }
+              model { target += neg_binomial_lpmf(y | shape, p / (1 - p)); }"""
+    model = reduce(sr.from_stan(code=code, data={"y": COUNTS}), [conjugate_pair]).model
+    with mpmath.workdps(200):
+        shape = mpmath.exp(log_shape)
+        ways = mpmath.fprod(mpmath.binomial(shape + y - 1, y) for y in COUNTS.tolist())
+        expected = mpmath.log(ways * mpmath.beta(6 * shape + 1, int(COUNTS.sum()) + 1)) + log_shape
+    assert model.log_density(np.array([log_shape]))[0] == approx(float(expected), abs=1e-9)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Node
-from sumrule.compiler.math.beta import log_rising
+from sumrule.compiler.math.beta import lbeta, log_rising
 from sumrule.compiler.math.elementary import log, log1p
 from sumrule.compiler.math.gamma import lgamma
 from sumrule.distributions import (
@@ -77,6 +77,8 @@ def _beta(update: Update) -> Integral | None:
     if not (update.is_positive(a, successes, "near 0") & update.is_positive(b, failures, "near 1")):
         return None
     mass = log_rising(a, successes) + log_rising(b, failures) - log_rising(a + b, successes + failures)
+    if successes.free or failures.free or not graph.as_node(a + b).free:  # Then the data may be what is huge.
+        mass = ops.where(successes + failures > a + b, lbeta(a + successes, b + failures) - lbeta(a, b), mass)
     return Integral(Beta.trusting(a=a + successes, b=b + failures), update.full(mass))
 
 
