@@ -62,6 +62,7 @@ def infer_many(
     draws: int = 1000,
     seed: int | None = None,
     rewrite: bool = True,
+    progress: bool = True,
     **options: Any,
 ) -> list[Posterior | SumruleError]:
     """For each model in order its posterior, or the error that its fit ended with. One warning names those at fault.
@@ -80,7 +81,7 @@ def infer_many(
 
     if not isinstance(models, Iterable) or isinstance(models, str | Mapping):
         raise ModelError(f"sr.infer_many needs a list of models, but got {models!r:.60}.")
-    settings = _settings(method, chains=chains, draws=draws, seed=seed, **options | {"progress": False})
+    settings = _settings(method, chains=chains, draws=draws, seed=seed, progress=progress, **options)
     return many.infer_many(list(models), executor, method=method, rewrite=rewrite, **settings)
 
 

@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
@@ -113,6 +114,27 @@ def test_what_a_worker_would_keep_to_itself_comes_back(processes):
     with pytest.warns(sr.SumruleWarning, match=r"(?s)SystemExit: 3.*\(1\). The first: z could not be computed"):
         _, post = sr.infer_many([functools.partial(sys.exit, 3), sr.from_stan(code=code)], processes, draws=10)
     assert np.isnan(post.draws("z")).any()
+
+
+def test_a_warning_about_a_program_comes_back_from_a_worker(processes):
+    code = "data { int n; } parameters { real m; } model { m ~ normal(n / 2, 1); }"
+    with pytest.warns(sr.SumruleWarning, match="another process.*division of two integers"):
+        sr.infer_many([functools.partial(_ignoring_warnings, sr.from_stan, code=code, data={"n": 3})], processes)
+
+
+def _ignoring_warnings(function, **arguments):
+    """A forked worker has this process's filters, under which a warning is an error."""
+    with warnings.catch_warnings(action="ignore"):
+        return function(**arguments)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_the_progress_bar_counts_fits(progress, monkeypatch, capsys):
+    monkeypatch.setattr("sumrule.inference.scheduling._QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    sr.infer_many([coin(TOSSES)] * 3, progress=progress)
+    assert ("2 of 3 fits" in capsys.readouterr().err) == progress
 
 
 def test_an_executor_that_is_shut_down_is_refused():

@@ -110,7 +110,8 @@ def summands(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
         return multiples and [_spread(weight * multiple, node, part) for part, multiple in multiples]
     first = node.args[0]
     shape: Any = first.shape
-    weights = np.broadcast_to(weight, node.shape)  # type: ignore[arg-type]
+    whole: Any = node.shape
+    weights = np.broadcast_to(weight, whole) if weight.ndim else weight
     match node.kind:
         case Kind.MACRO if node.attr is TRUNCATION:
             return [_spread(weight, node, first)]
@@ -124,7 +125,7 @@ def summands(node: Node, weight: Array) -> list[tuple[Node, Array]] | None:
             return [(first, np.expand_dims(weights, node.attr[1]) if weight.ndim else weight)]
         case Kind.CONCATENATE:
             ends = np.cumsum([arg.shape[node.attr] for arg in node.args[:-1]])
-            return list(zip(node.args, np.split(weights, ends, node.attr), strict=True))
+            return list(zip(node.args, np.split(np.broadcast_to(weights, whole), ends, node.attr), strict=True))
         case Kind.SCATTER if node.attr and not any(index.free for index in node.args[2:]):
             places = tuple(index.value for index in node.args[2:])
             return [(first, weight), (node.args[1], weights[places] if weight.ndim else weight)]

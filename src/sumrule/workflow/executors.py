@@ -62,13 +62,19 @@ def run_each(
     jobs: Iterable[tuple[Any, ...]],
     executor: Executor | None,
     pack: Callable[[Result], Result] | None = None,
+    each: Callable[[], None] = lambda: None,
 ) -> list[Result | SumruleError]:
     """``function(*job)`` for each job in order, or the error that it ended with. Ctrl-C cancels those not begun.
 
-    Results that have to leave their process go through ``pack`` first.
+    Results that have to leave their process go through ``pack`` first. ``each`` is called as each is collected.
     """
+
+    def counted(outcome: Result | SumruleError) -> Result | SumruleError:
+        each()
+        return outcome
+
     if executor is None:
-        return [_attempt(Parcel((function, job, pack))) for job in jobs]
+        return [counted(_attempt(Parcel((function, job, pack)))) for job in jobs]
     if not callable(getattr(executor, "submit", None)) or isinstance(executor, type):
         hint = "Pass one such as ProcessPoolExecutor(), or client.get_executor() for Dask."
         raise InferenceError(f"executor must be a concurrent.futures.Executor, but is {executor!r:.60}.", hint=hint)
@@ -76,7 +82,7 @@ def run_each(
     try:
         for job in jobs:
             futures.append(_submitted(executor, Parcel((function, job, pack)), is_first=not futures))
-        return list(map(_outcome, futures))
+        return [counted(_outcome(future)) for future in futures]
     except BaseException:
         for future in futures:
             future.cancel()

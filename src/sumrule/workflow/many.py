@@ -7,22 +7,37 @@ from concurrent.futures import Executor
 from typing import Any
 
 from sumrule.errors import ModelError, SumruleError, SumruleWarning
+from sumrule.inference.scheduling import progress_bar
 from sumrule.models import Model
 from sumrule.posterior import Posterior, routes
 from sumrule.posterior.source import Source
 from sumrule.workflow.executors import Parcel, run_each
 from sumrule.workflow.travel import SentSource, sendable
 
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_REDRAWS = 5, 200
 
 
 def infer_many(
-    models: Sequence[Model | Callable[[], Model]], executor: Executor | None, seed: int | None, **settings: Any
+    models: Sequence[Model | Callable[[], Model]],
+    executor: Executor | None,
+    seed: int | None,
+    progress: bool,
+    **settings: Any,
 ) -> list[Posterior | SumruleError]:
     first = secrets.randbits(62) if seed is None else seed
-    jobs = [(model, first + k, settings) for k, model in enumerate(models)]
+    jobs = [(model, first + k, settings | {"progress": False}) for k, model in enumerate(models)]
     results: list[Posterior | SumruleError] = []
-    for model, outcome in zip(models, run_each(_fit, jobs, executor, sendable), strict=True):
+    done = 0
+
+    def count() -> None:
+        nonlocal done
+        done += 1
+        if done % (1 + len(jobs) // _MOST_REDRAWS) == 0:
+            redraw()
+
+    with progress_bar(progress, len(jobs), lambda: (done, f"{done:,} of {len(jobs):,} fits")) as redraw:
+        outcomes = run_each(_fit, jobs, executor, sendable, count)
+    for model, outcome in zip(models, outcomes, strict=True):
         if isinstance(outcome, SentSource) and isinstance(model, Model):
             outcome.parcel = Parcel(model)
         results.append(outcome if isinstance(outcome, SumruleError) else Posterior(outcome))

@@ -102,7 +102,8 @@ def sendable(source: Source) -> SentSource:
     computes = source.request and type(source).law is not Source.law
     with graph.at(graph.current_span()):
         moments = {name: _moments(source, name) for name in model.variables} if computes else {}
-    return SentSource(kept, Parcel(model), source.request, chains, moments, getattr(source, "caution", None))
+    caution = "\n".join(filter(None, (getattr(x, "caution", None) for x in (model, source)))) or None
+    return SentSource(kept, Parcel(model), source.request, chains, moments, caution)
 
 
 def _moments(source: Source, name: str) -> Moments | None:

@@ -39,8 +39,10 @@ def from_stan(
     folders = [include_paths] if isinstance(include_paths, str | os.PathLike) else include_paths or ()
     text, file = (code or "", "<stan>") if path is None else (read_program(path), str(path))
     program = checker.check(text, file, folders)
-    lowering.warn_of_integer_division(program)
-    return lowering.StanModel(program, data, "model" if path is None else Path(path).stem, seed)
+    caution = lowering.warn_of_integer_division(program)
+    model = lowering.StanModel(program, data, "model" if path is None else Path(path).stem, seed)
+    model.caution = caution
+    return model
 
 
 def read_program(path: Location) -> str:

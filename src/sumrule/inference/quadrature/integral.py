@@ -59,13 +59,16 @@ class Integral:
         return np.asarray(heights)
 
     def _search(self, hints: Sequence[Array]) -> Lattice:
-        points = np.vstack([scan.scan(self.model, self.reach, self._affordable(1), 0), *hints])
+        scanned = scan.scan(self.model, self.reach, self._affordable(1), 0)
+        points = np.vstack([scanned, *hints]) if hints else scanned
         if self.model.dim > 2:  # With fewer, the scan crosses enough of the numbers.
             points = np.vstack([points, landmarks(self.model, np.zeros(self.model.dim))])
         heights = np.fmax(self.density(points), -np.inf)
         if not np.isfinite(heights).any():
             raise Unresolved("no point with a finite density was found")
-        modes = climb(self.density, np.vstack([_starts(points, heights), *hints]))
+        hinted = np.arange(len(scanned), len(scanned) + len(hints))
+        starts = np.concatenate([_starts(points, heights), hinted])
+        modes = climb(self.density, points[starts], heights[starts])
         if len(beyond := self._beyond_valleys(modes[0])):
             modes = distinct([*modes, *climb(self.density, beyond)])
         modes = weighty(self._combed(modes) if len(modes) >= _RUGGED else modes)
@@ -78,7 +81,7 @@ class Integral:
             # Importance sampling disagrees with the lattice only through points that weigh more than it allows.
             if not len(missed := lattice.exceeded(points, heights, _SURPRISE)):
                 return lattice
-            starts = _starts(points[missed], heights[missed])
+            starts = points[missed[_starts(points[missed], heights[missed])]]
             known, modes = modes, weighty(distinct([*modes, *climb(self.density, starts)]))
             if len(modes) == len(known) and modes[0].log_mass < known[0].log_mass + 1:
                 # No new peak: such points may lie on a sliver, like the neck of a funnel, that is high but light.
@@ -101,6 +104,8 @@ class Integral:
         heights = self.density(points.reshape(-1, dim)).reshape(2 * dim, count)
         later = heights[:, 1:]
         rises = later - heights[:, :-1] > 1 + 1e-6 * np.abs(later)  # False where the later one is not finite.
+        if not rises.any():
+            return np.empty((0, dim))
         tops = np.where(rises, later, -np.inf).argmax(axis=1) + 1
         return np.asarray(points[np.arange(2 * dim), tops][rises.any(axis=1)])
 
@@ -109,7 +114,7 @@ class Integral:
         for search in range(_SEARCHES):
             best, scanned = modes[0], scan.scan(self.model, self.reach, self._affordable(8), 1 + search)
             points = np.vstack([np.where(axis, scanned, best.centre) for axis in np.eye(self.model.dim, dtype=bool)])
-            starts = _starts(points, np.fmax(self.density(points), -np.inf))
+            starts = points[_starts(points, np.fmax(self.density(points), -np.inf))]
             modes = distinct([*modes, *climb(self.density, starts)])
             if modes[0].log_mass < best.log_mass + 1:
                 break
@@ -158,9 +163,11 @@ class Integral:
 
 
 def _starts(points: Array, heights: Array) -> Array:
+    """The places of the points to climb from, each once."""
     order = (-heights).argsort()
     chosen = order[:_BEST], order[:: 1 + len(order) // _COMPARED]
-    return np.concatenate([scattered(points[some], heights[some], _STARTS) for some in chosen])
+    found = [some[scattered(points[some], heights[some], _STARTS)].tolist() for some in chosen]
+    return np.array(list(dict.fromkeys(found[0] + found[1])), int)
 
 
 @functools.lru_cache(8)

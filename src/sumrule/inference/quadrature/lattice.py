@@ -106,8 +106,9 @@ class Lattice:
         self._refine()
 
     def _nearest(self, t: Array) -> Array:
-        limit = 2 ** (self._bits - 1) - 1
-        return np.asarray(np.rint(t / self.step).clip(-limit, limit).astype(np.int64) @ self._units + self._zero)
+        limit = float(2 ** (self._bits - 1) - 1)
+        positions = np.minimum(np.maximum(np.rint(t / self.step), -limit), limit).astype(np.int64)
+        return np.asarray(positions @ self._units + self._zero)
 
     def positions(self, keys: Array) -> Array:
         return np.asarray(((keys >> self._shifts) & (2**self._bits - 1)) - 2 ** (self._bits - 1)).T
@@ -204,7 +205,8 @@ class Lattice:
         heights = np.fmax(self.heights, -1e300)
         sides = np.maximum(*(self._look_up(self.keys + sign * self._units[:, None], heights) for sign in (1, -1)))
         highest = np.maximum(sides.max(axis=0), heights)
-        return np.asarray((heights + np.maximum(sides - heights, 0).sum(axis=0) / 2).clip(highest, highest + 1))
+        corner = heights + np.maximum(sides - heights, 0).sum(axis=0) / 2
+        return np.asarray(np.minimum(np.maximum(corner, highest), highest + 1))
 
     def exceeded(self, points: Array, log_densities: Array, nats: float) -> Array:
         """The places of the points at which the density is so far above what the nodes around them imply."""
@@ -220,14 +222,14 @@ class Lattice:
         masses = np.exp(self._envelope - self.top)
         total = masses.sum()
         rate, bound = 1 / (self.weights().max() * total), 0.0
-        points, scores = np.empty((0, self.dim)), np.empty(0)
-        while (lacking := count - int((scores > bound).sum())) > 0:
+        points, scores, corners = np.empty((0, self.dim)), np.empty(0), self.positions(self.keys).T - 0.5
+        while (lacking := count - np.count_nonzero(scores > bound)) > 0:
             size = int(1.1 * lacking * math.exp(bound) / rate) + 64
             if math.exp(bound) / rate > _WORST_ENVELOPE:
                 raise Unresolved("the density varies too much between the nodes")
-            cells = rng.permutation(np.arange(len(masses)).repeat(rng.multinomial(size, masses / total)))
-            t = self.step * (self.positions(self.keys[cells]) + rng.random((self.dim, size)).T - 0.5)
-            proposed, heights = self._height(t)
+            rng.shuffle(cells := np.arange(len(masses)).repeat(rng.multinomial(size, masses / total)))
+            t = self.step * (corners.take(cells, axis=1) + rng.random((self.dim, size)))
+            proposed, heights = self._height(t.T)
             ratios = np.fmax(heights - self._envelope[cells], -np.inf)
             points = np.concatenate([points, proposed])
             scores = np.concatenate([scores, ratios + rng.standard_exponential(size)])

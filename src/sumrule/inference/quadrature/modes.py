@@ -39,6 +39,8 @@ class Mode:
 
     @functools.cached_property
     def _whitening(self) -> Array | None:
+        if self.frame.size == 1:
+            return 1 / self.frame if self.frame.item() else None
         try:
             return np.linalg.inv(self.frame).T
         except np.linalg.LinAlgError:
@@ -57,15 +59,15 @@ class Mode:
 
 
 def scattered(points: Array, heights: Array, count: int) -> Array:
-    """Of points in order of height, those farthest from any better one, which are likely to lie on different hills."""
+    """Of points in order of height, the places of those farthest from any better one: likely on different hills."""
     points = points[: np.count_nonzero(heights > -np.inf)]
     if points.shape[1] == 1 and len(points):
-        return np.asarray(points[_summits(points[:, 0])[:count]])
+        return _summits(points[:, 0])[:count]
     gaps = _unless_earlier(1 << len(points).bit_length())[: len(points), : len(points)]
     for x in points.T:
         ranks = np.sort(x).searchsorted(x).astype(np.int16)
         gaps = gaps + np.abs(ranks[:, None] - ranks)
-    return np.asarray(points[(-gaps.min(axis=0, initial=_FAR)).argsort(kind="stable")[:count]])
+    return np.asarray((-gaps.min(axis=0, initial=_FAR)).argsort(kind="stable")[:count])
 
 
 def _summits(x: Array) -> Array:
@@ -73,6 +75,8 @@ def _summits(x: Array) -> Array:
     along = np.concatenate([[len(x)], x.argsort(kind="stable"), [len(x)]])
     places = ((along[1:-1] < along[:-2]) & (along[1:-1] < along[2:])).nonzero()[0]
     along = along[1:-1]
+    if len(places) == 1:
+        return np.asarray(along[places])
     gaps = np.where(along < along[places, None], np.abs(np.arange(len(x)) - places[:, None]), _FAR).min(axis=1)
     return np.asarray(along[places[np.lexsort([along[places], -gaps])]])
 
@@ -82,10 +86,10 @@ def _unless_earlier(count: int) -> Array:
     return np.tri(count, dtype=np.int16) * _FAR
 
 
-def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
+def climb(density: LogDensity, starts: Array, heights: Array | None = None, stay: bool = False) -> list[Mode]:
     """Newton's method, in frames that follow the curvature so that differences are taken on the right scale.
 
-    With ``stay`` the points do not move, and only their frames are found.
+    ``heights`` are those of the starts, if known. With ``stay`` the points do not move, and only frames are found.
     """
 
     def at(points: Array) -> Array:
@@ -93,7 +97,7 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
         return np.where(np.isfinite(heights), heights, -np.inf)
 
     dim, found = starts.shape[1], list[Mode]()
-    stencil, heights = _stencil(dim), at(starts)
+    stencil, heights = _stencil(dim), at(starts) if heights is None else heights
     x, heights = starts[heights > -np.inf], heights[heights > -np.inf]
     frames = np.repeat(np.eye(dim)[None], len(x), axis=0)
     for iteration in range(_MOST_ITERATIONS):
@@ -106,7 +110,7 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
         curvatures, axes = np.linalg.eigh(-hessian) if dim > 1 else (-hessian[:, 0], np.ones(hessian.shape))
         sizes, turned = np.maximum(np.abs(curvatures), 1e-3), frames @ axes
         newton = (axes.mT @ (gradient * probe)[..., None])[..., 0] / sizes
-        step = turned @ np.where(sizes < 0.01, newton.clip(-4, 4), newton)[..., None]
+        step = turned @ np.where(sizes < 0.01, np.minimum(np.maximum(newton, -4), 4), newton)[..., None]
         frames = turned / np.sqrt(np.minimum(sizes, 1e4))[:, None]
         line = x[:, None] + _STEPS[:, None] * step.mT
         points, values = np.concatenate([line, around], 1), np.concatenate([at(line), nearby], 1)
@@ -117,10 +121,13 @@ def climb(density: LogDensity, starts: Array, stay: bool = False) -> list[Mode]:
             leads = heights >= max([heights.max(), *(mode.height + 1 for mode in found)])
             settled |= ~leads | (iteration == _MOST_ITERATIONS - 1)
         if settled.any():
-            volumes = np.linalg.slogdet(frames[settled])[1].tolist()
-            found = distinct([*found, *map(Mode, x[settled], frames[settled], heights[settled].tolist(), volumes)])
+            ends = frames[settled]
+            volumes = (np.linalg.slogdet(ends)[1] if dim > 1 else np.log(np.abs(ends.ravel()))).tolist()
+            found = distinct([*found, *map(Mode, x[settled], ends, heights[settled].tolist(), volumes)])
+        if settled.all():
+            break
         going = ~settled
-        for mode in found if going.any() else ():
+        for mode in found:
             going &= ~mode.has_on_flank(mode.squares(x), heights)
         x, heights, frames = x[going], heights[going], frames[going]
     return found

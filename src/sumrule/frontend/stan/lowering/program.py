@@ -35,6 +35,8 @@ _PYTHON_FRAMES = 10_000  # Enough for the deepest program that the checker accep
 class StanModel(Model):
     """A Stan program bound to its data. ``seed`` fixes the random numbers of transformed data."""
 
+    caution: str | None = None  # The warning that was given when the program was read, in this process.
+
     def __init__(
         self, program: tree.Program, data: Any = None, name: str = "model", seed: int = 0, _lifts: bool = True
     ) -> None:
@@ -174,18 +176,20 @@ def _room_to_lower() -> Iterator[None]:
         raise ModelError("The program's functions call each other without end.", hint=hint) from None
 
 
-def warn_of_integer_division(program: tree.Program) -> None:
+def warn_of_integer_division(program: tree.Program) -> str | None:
+    """Gives the warning's text too."""
     statements = [statement for function in program.functions for statement in function.body]
     statements += [*program.data, *program.transformed_data, *program.parameters, *program.transformed_parameters]
     statements += [*program.model, *program.generated_quantities]
     if spans := sorted(call.span for call in effects(statements).divisions):
         others = f" So do {len(spans) - 1} more." if spans[1:] else ""
-        warnings.warn(
+        caution = (
             f"This division of two integers rounds towards zero.{others}\n{spans[0]}\n"
-            "If that is meant, write %/%. If not, make one of them real, as in 1.0 / n.",
-            SumruleWarning,
-            stacklevel=3,
+            "If that is meant, write %/%. If not, make one of them real, as in 1.0 / n."
         )
+        warnings.warn(caution, SumruleWarning, stacklevel=3)
+        return caution
+    return None
 
 
 def _declarations(block: Sequence[tree.Statement]) -> list[tree.Declaration]:
