@@ -137,6 +137,14 @@ def test_the_progress_bar_counts_fits(progress, monkeypatch, capsys):
     assert ("2 of 3 fits" in capsys.readouterr().err) == progress
 
 
+def test_the_garbage_collector_is_left_as_it_was(monkeypatch):
+    monkeypatch.setattr("sumrule.workflow.many._WORTH_SETTING_ASIDE", 1)
+    before = gc.get_freeze_count()
+    with pytest.raises(SystemExit):
+        sr.infer_many([coin(TOSSES), sys.exit])
+    assert gc.get_freeze_count() == before
+
+
 def test_an_executor_that_is_shut_down_is_refused():
     with ThreadPoolExecutor(1) as pool:
         pass

@@ -1,8 +1,10 @@
 """Many fits at once, each of which fails alone."""
 
+import contextlib
+import gc
 import secrets
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -15,6 +17,7 @@ from sumrule.workflow.executors import Parcel, run_each
 from sumrule.workflow.travel import SentSource, sendable
 
 _MOST_NAMED, _MOST_REDRAWS = 5, 200
+_WORTH_SETTING_ASIDE = 100  # Fits. With fewer, collecting garbage costs little.
 
 
 def infer_many(
@@ -32,10 +35,14 @@ def infer_many(
     def count() -> None:
         nonlocal done
         done += 1
+        set_aside()
         if done % (1 + len(jobs) // _MOST_REDRAWS) == 0:
             redraw()
 
-    with progress_bar(progress, len(jobs), lambda: (done, f"{done:,} of {len(jobs):,} fits")) as redraw:
+    with (
+        progress_bar(progress, len(jobs), lambda: (done, f"{done:,} of {len(jobs):,} fits")) as redraw,
+        _setting_aside(executor is None and len(jobs) >= _WORTH_SETTING_ASIDE) as set_aside,
+    ):
         outcomes = run_each(_fit, jobs, executor, sendable, count)
     for model, outcome in zip(models, outcomes, strict=True):
         if isinstance(outcome, SentSource) and isinstance(model, Model):
@@ -43,6 +50,26 @@ def infer_many(
         results.append(outcome if isinstance(outcome, SumruleError) else Posterior(outcome))
     _warn(results)
     return results
+
+
+@contextlib.contextmanager
+def _setting_aside(wanted: bool) -> Iterator[Callable[[], None]]:
+    """Yields a function that frees garbage, and spares the collector from going through what is left again and again.
+
+    A program that manages the collector itself is left alone.
+    """
+    if not wanted or not gc.isenabled() or gc.get_freeze_count():
+        yield lambda: None
+        return
+
+    def set_aside() -> None:
+        gc.collect()
+        gc.freeze()
+
+    try:
+        yield set_aside
+    finally:
+        gc.unfreeze()
 
 
 def _fit(model: Any, seed: int, settings: dict[str, Any]) -> Source:
