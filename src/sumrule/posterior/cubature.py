@@ -52,9 +52,6 @@ class Cubature:
 
     def times(self, other: "Cubature", is_conditional: bool = False) -> "Cubature":
         """Every pair of points. A conditional rule already has its own points for each of these in turn."""
-        if len(self.weights) == 1 and self.weights[0] == 1 and other.weights.all():  # The usual first step.
-            rows = {k: x.repeat(len(other.weights), axis=0) for k, x in self.rows.items()} | dict(other.rows)
-            return Cubature(rows, other.weights, other.parts, self.rim | other.rim, self.is_sum and other.is_sum)
         each = len(other.weights) // len(self.weights) if is_conditional else len(other.weights)
         left, right = np.divmod(np.arange(len(self.weights) * each), each)
         right = np.arange(len(left)) if is_conditional else right

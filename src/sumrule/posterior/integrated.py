@@ -29,7 +29,7 @@ def settled_moments(rules: Callable[[bool], Cubature | None], given: Callable[[C
         mean = rule.weights @ means
         gaps = means - means[rule.weights.argmax()]
         squares = variances + np.square(np.where(np.isfinite(mean), means - mean, np.inf))
-        up, down, wide = rule.rim_share(np.hstack([gaps * (gaps > 0), gaps * (gaps < 0), squares])).reshape(3, -1)
+        up, down, wide = (rule.rim_share(x) for x in (gaps * (gaps > 0), gaps * (gaps < 0), squares))
         if not (wide > _FAINT_RIM).any():
             break
     mean = mean + np.where(up > _ENDLESS_RIM, np.inf, 0) - np.where(down > _ENDLESS_RIM, np.inf, 0)
