@@ -130,6 +130,21 @@ def test_an_outlier_is_refitted():
     assert found.pointwise == approx(gaussian_held_out(1 + np.eye(3), y), abs=1e-9)
 
 
+def test_uneven_weights_are_mended_where_k_is_low_by_chance():
+    @sr.model
+    def slope(x, y):
+        sr.sample("y", sr.Normal(sr.sample("b", sr.Normal(0, 1)) * x, 1), observed=y)
+
+    x, y, missed = np.array([1.0, -1.0, 1.0, 4.5]), np.array([0.5, 0.3, -0.4, 1.5]), 0
+    exact = gaussian_held_out(np.outer(x, x) + np.eye(4), y)
+    for seed in range(6):
+        found = sr.infer(slope(x, y), seed=seed).loo()
+        assert found.ok and "for y[3], so" in found.notes[0]
+        assert found.pointwise == approx(exact, abs=0.03)
+        missed += found.pareto_k[3] < 0.7
+    assert missed
+
+
 @sr.model
 def two_kinds(y, linked):
     stay = np.array([[0.9, 0.1], [0.1, 0.9]])

@@ -26,11 +26,12 @@ class Smoothed(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """For each unit: its log predictive density without it, the same with it, and the k of the first."""
+    """For each unit: its log predictive density without it, the same with it, and how reliable the first is."""
 
     elpd: Array
     fitted: Array
     pareto_k: Array
+    efficiency: Array  # The weights' effective sample size, as a share of the draws.
 
 
 def k_limit(draws: int) -> float:
@@ -61,16 +62,18 @@ def _add_logs(count: int, length: int, points: int, rates: Floats, excess: Float
 
 @kernel
 def _sum_ratios(count: int, draws: int, skipped: int, values: Floats, least: Floats, sums: Floats) -> None:
-    """For each row, past its first values, the sums of exp(least - value) and of the reciprocals."""
+    """For each row, past its first values, the sums of exp(least - value), of the reciprocals and of the squares."""
     for row in range(count):
         rest, lowest = values[row * draws + skipped :], least[row]
-        ratios, reciprocals = 0.0, 0.0
+        ratios, reciprocals, squares = 0.0, 0.0, 0.0
         for i in lanes(draws - skipped):
             ratio = exp(lowest - rest[i])
             ratios += ratio
             reciprocals += 1.0 / ratio
+            squares += ratio * ratio
         sums[row] = ratios
         sums[count + row] = reciprocals
+        sums[2 * count + row] = squares
 
 
 def _fit(excess: Array) -> tuple[Array, Array]:
@@ -122,10 +125,10 @@ def leave_one_out(log_likelihood: Array) -> HeldOut:
     """From (unit, draw) values, which are reordered. Only each row's tail is sorted, and no weights are kept."""
     rows = np.ascontiguousarray(log_likelihood, float)
     count, draws = rows.shape
-    length, sums = _tail_length(draws), np.empty((2, count))
+    length, sums = _tail_length(draws), np.empty((3, count))
     rows.partition(length, axis=1)
     lowest = np.sort(rows[:, : length + 1], axis=1)
-    least, (rest, reciprocals) = lowest[:, 0].copy(), sums
+    least, (rest, reciprocals, squares) = lowest[:, 0].copy(), sums
     compiled(_sum_ratios)(count, draws, length, rows, least, sums)
     with np.errstate(all="ignore"):
         largest = np.exp(least[:, None] - lowest[:, ::-1])
@@ -135,8 +138,10 @@ def leave_one_out(log_likelihood: Array) -> HeldOut:
         tail, k = _smoothed_tail(largest, rest)
         # A ratio that was not smoothed cancels its likelihood.
         changes = np.where(tail == largest[:, 1:], 1.0, tail / largest[:, 1:])
-        elpd = least + np.log((draws - length + changes.sum(axis=1)) / (rest + tail.sum(axis=1)))
-    return HeldOut(np.where(least == -np.inf, least, elpd), fitted, k)
+        total = rest + tail.sum(axis=1)
+        elpd = least + np.log((draws - length + changes.sum(axis=1)) / total)
+        efficiency = total**2 / (squares + np.vecdot(tail, tail)) / draws
+    return HeldOut(np.where(least == -np.inf, least, elpd), fitted, k, efficiency)
 
 
 def log_mean_exp(values: Array) -> Array:

@@ -181,7 +181,7 @@ def load(path: Any, model: Callable[..., Model] | Model | None = None) -> Poster
             source.recipe = lambda writer: _copied(saved, reader, writer)
         if reader.index["loo"] is not None:
             known = CrossValidation(**_decoded(reader, reader.index["loo"], CrossValidation))
-            if known.ok or source.recipe:  # With the model, refits may mend it.
+            if (known.ok and not known.unmended) or source.recipe:  # With the model, refits may mend it.
                 KNOWN[source] = known
     if model is not None:
         if saved["language"] != "python":

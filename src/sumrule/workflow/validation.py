@@ -6,7 +6,7 @@ import warnings
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,9 @@ from sumrule.workflow.pointwise import map_blocks
 REFITS = 10
 _PROPOSALS = (31, 255)
 _FINITE_VARIANCE = 0.5  # Pareto k. Above it, an average over few proposals can be far too high.
+# Draws that happen to miss a heavy tail give a low k, but the weights are still uneven. Under the first efficiency a
+# unit's estimate may be off by tenths, and is mended if that can be afforded. Under the second it usually is off.
+_DOUBTFUL_EFFICIENCY, _POOR_EFFICIENCY = 0.3, 0.1
 _MOST_NAMED = 4
 
 
@@ -46,6 +49,7 @@ class CrossValidation(Estimate):
     measures: Array | None = None  # For each of the outcomes: is it scored by a density, a mass or a tail?
     levels: list[str] = field(default_factory=list)  # With by=, the name of each unit.
     owners: Array | None = None  # With by=, the unit of each of the outcomes.
+    unmended: int = 0  # How many more units would be refitted, if that were allowed.
 
     @property
     def ok(self) -> bool:
@@ -117,16 +121,32 @@ def loo(
     limit, notes, problems = k_limit(math.prod(fit.shape)), list[str](), _unsound(fit)
     if integrate:
         _integrate(likelihood, fit, held, limit, notes, problems)
-    doubtful = [unit for unit in np.argsort(-held.pareto_k).tolist() if held.pareto_k[unit] > limit]
+    units = np.flatnonzero(_are_doubtful(held, limit))
+    doubtful = sorted(units.tolist(), key=lambda unit: (-max(held.pareto_k[unit], limit), held.efficiency[unit]))
     if mended := _refit(likelihood, fit, held, doubtful[: _count("refits", refits, 0)]):
-        notes.append(f"Pareto k was too high for {_named(likelihood, mended)}, so the model was refitted without each.")
-    if left := [unit for unit in doubtful if unit not in mended]:
-        problems.append(
-            f"Pareto k is over {limit:.2g} for {_named(likelihood, left)}, and reaches {held.pareto_k[left[0]]:.2g}, "
-            f"so elpd may be too high. Use kfold(), or loo(refits={len(doubtful)})."
+        notes.append(
+            f"The weights were unreliable for {_named(likelihood, mended)}, so the model was refitted without each."
         )
-    result = _result(likelihood, held, "Leave-one-out", notes, problems)
+    left, remedy = (
+        sorted(set(doubtful) - set(mended), key=lambda unit: -held.pareto_k[unit]),
+        f"Use kfold(), or loo(refits={len(doubtful)}).",
+    )
+    if heavy := [unit for unit in left if held.pareto_k[unit] > limit]:
+        problems.append(
+            f"Pareto k is over {limit:.2g} for {_named(likelihood, heavy)}, and reaches {held.pareto_k[heavy[0]]:.2g}, "
+            f"so elpd may be too high. {remedy}"
+        )
+    if poor := [unit for unit in left if held.pareto_k[unit] <= limit and held.efficiency[unit] < _POOR_EFFICIENCY]:
+        problems.append(
+            f"The weights of {_named(likelihood, poor)} are worth under {_POOR_EFFICIENCY:.0%} of the draws, "
+            f"so elpd may be too high. {remedy}"
+        )
+    result = replace(_result(likelihood, held, "Leave-one-out", notes, problems), unmended=len(left))
     return KNOWN.setdefault(source, result) if is_default else result
+
+
+def _are_doubtful(held: HeldOut, limit: float) -> Array:
+    return (held.pareto_k > limit) | (held.efficiency < _DOUBTFUL_EFFICIENCY)
 
 
 def _integrate(
@@ -135,15 +155,19 @@ def _integrate(
     """Improve ``held`` in place, where unknowns can be integrated out of the importance ratios."""
     read = frozenset().union(*(part.log_density.free for part in likelihood.parts))
     discrete = [site for site in source.model.unknowns if site.constraint.discrete and site.variable in read]
-    if not discrete and not (held.pareto_k > limit).any():
+    if not discrete and not _are_doubtful(held, limit).any():
         return
     own, done = OwnUnknowns(likelihood), set[str]()
     if any(site.variable in own.shared for site in discrete) and (found := with_discrete_summed(likelihood, source)):
-        held.elpd[:], held.pareto_k[:], done = found.elpd, found.pareto_k, {site.name for site in discrete}
+        held.elpd[:], held.pareto_k[:], held.efficiency[:] = found.elpd, found.pareto_k, found.efficiency
+        done = {site.name for site in discrete}
     for proposals in _PROPOSALS if own.masks else ():
-        is_needed = (held.pareto_k[own.units] > limit).any() or {site.name for site in discrete} & set(own.names) - done
+        is_needed = (
+            _are_doubtful(held, limit)[own.units].any() or {site.name for site in discrete} & set(own.names) - done
+        )
         if is_needed and (found := own.integrated(source, proposals)):
-            held.elpd[own.units], held.pareto_k[own.units], done = found.elpd, found.pareto_k, done | set(own.names)
+            held.elpd[own.units], held.pareto_k[own.units] = found.elpd, found.pareto_k
+            held.efficiency[own.units], done = found.efficiency, done | set(own.names)
             limit = min(limit, _FINITE_VARIANCE)
     if done:
         notes.append(f"Integrated out of the importance ratios: {', '.join(sorted(done))}.")
@@ -207,5 +231,5 @@ def kfold(
     for number, (units, (values, faults)) in enumerate(zip(folds, results, strict=True), 1):
         elpd[units] = values
         problems += [f"The fit without fold {number} failed its diagnostics. {fault}" for fault in faults[:1]]
-    held = HeldOut(elpd, _predictive(likelihood, fit, np.arange(len(elpd))), np.full(len(elpd), np.nan))
+    held = HeldOut(elpd, _predictive(likelihood, fit, np.arange(len(elpd))), *np.full((2, len(elpd)), np.nan))
     return _result(likelihood, held, f"{k}-fold cross-validation", [], problems)
