@@ -406,3 +406,19 @@ def test_a_forecast_continues_a_state_that_depends_on_the_unknowns():
     noise = np.array([future[..., 0] - level - 10, future[..., 1] - level - share * (future[..., 0] - level) + 20])
     assert np.abs(noise.mean(axis=(1, 2))).max() < 4 / share.size**0.5
     assert np.abs(noise.std(axis=(1, 2)) - 1).max() < 4 / (2 * share.size) ** 0.5
+
+
+def test_outcomes_of_equal_length_may_part_ways():
+    @sr.model
+    def two_studies(x, y, u, v):
+        b = sr.sample("b", sr.Normal(0, 1))
+        sr.sample("y", sr.Normal(b * x, 1), observed=y)
+        sr.sample("v", sr.Normal(-b * u, 1), observed=v)
+
+    post = sr.infer(two_studies(X, Y, -X, Y), seed=1)
+    b, found = post["b"].mean(), post.predict(x=[1.0, 2.0], u=[1.0, 2.0, 3.0], seed=1)
+    assert found["y"].mean() == approx(b * np.array([1, 2]), abs=0.03)
+    assert found["v"].mean() == approx(-b * np.array([1, 2, 3]), abs=0.03)
+    assert post.predict(x=[1.0, 2.0], seed=1)["y"].shape == (2,)
+    with pytest.raises(sr.DataError, match="y has 3 new rows, but x has 2"):
+        post.predict(x=[1.0, 2.0], y=[1.0, 2.0, 3.0], u=[1.0])

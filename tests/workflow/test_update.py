@@ -161,3 +161,14 @@ def test_a_forecast_of_one_known_step():
         sr.sample("y", sr.Normal(np.cumsum(sr.sample("step", sr.Normal(0, 1), shape=len(y))), 1), observed=y)
 
     assert sr.infer(level([2.0]), seed=1).forecast(y=[5.0], seed=1)["step"].mean() == approx([2.0], abs=0.06)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_censoring_may_begin_with_an_update(flipped):
+    @sr.model
+    def waits(y, flags=None):
+        censored = 1 - flags if flipped and flags is not None else flags
+        sr.sample("y", sr.Exponential(sr.sample("rate", sr.Gamma(2, 1))), observed=y, censored=censored)
+
+    post = sr.infer(waits([1.0, 2.0])).update(y=[3.0, 4.0], flags=[not flipped, flipped])
+    assert post["rate"].mean() == approx(5 / 11, rel=1e-5)

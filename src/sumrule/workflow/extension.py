@@ -4,7 +4,7 @@ The longer trace shows which unknowns belong to rows and which reductions run ov
 the fitted rows just what the fitted model did, and that is checked.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,7 @@ from sumrule.workflow.arguments import (
     nested,
     uneven,
 )
+from sumrule.workflow.scopes import separate_scopes
 from sumrule.workflow.simulation import grown_axes, sampled, value_of
 
 
@@ -44,6 +45,7 @@ class Request:
     settings: dict[str, Any] = field(default_factory=dict)
     supplied: set[str] = field(default_factory=set)
     added: dict[int, int] = field(default_factory=dict)  # For each fitted number of rows, the new number.
+    scope: Set[str] | None = None  # The arguments that it speaks of, if not all.
     is_single: bool = False
     is_empty: bool = False  # Then the first fitted row stands in, as no rows would tell nothing.
 
@@ -83,8 +85,17 @@ class Extension:
         return column_of(name, self.fitted[name], traced, self.outcomes | self.flags, length)
 
     def _readings(self) -> Iterator[Request]:
-        """First as given. Then arguments as long as the rows serve again, and a count of the rows follows them."""
-        first = self._as_given()
+        """First as given. Then arguments as long as the rows serve again, and a count of the rows follows them.
+
+        Last, outcomes that share no rows part ways, though they were fitted with equally many.
+        """
+        try:
+            first = self._as_given()
+        except DataError:
+            if (apart := self._apart()) is None:
+                raise
+            yield apart
+            return
         yield self._filled(first)
         second = self._as_given()
         for name, value in self.fitted.items():
@@ -100,17 +111,36 @@ class Extension:
                 second.rows[name] = column.rows(self.fitted[name])
         if second.counts or self._left_out(second) != self._left_out(first):
             yield self._filled(second)
+        if first.rows and (apart := self._apart()):
+            yield apart
         if first.settings and not first.rows:  # The outcomes may change their shape.
             first.settings |= {name: None for name in self.outcomes | self.flags if name not in first.supplied}
             yield first
 
-    def _as_given(self) -> Request:
-        request = Request()
-        columns = {name: self._column(name) for name in self.given if has_rows(self.fitted[name])}
+    def _apart(self) -> Request | None:
+        names = [name for name in self.given if has_rows(self.fitted[name])]
+        scopes = separate_scopes(self.model.recording, self.fitted)
+        if len(scopes) < 2 or not all(any(name in scope for scope in scopes) for name in names):
+            return None
+        parts = [self._filled(self._as_given(scope)) for scope in scopes if not scope.isdisjoint(names)]
+        whole = self._as_given(self.given.keys() - set().union(*scopes))
+        for part in (parts := [part for part in parts if not part.is_empty]):
+            whole.columns |= part.columns
+            whole.rows |= part.rows
+            whole.settings |= part.settings
+            whole.supplied |= part.supplied
+            whole.added |= part.added
+        whole.is_single = all(part.is_single for part in parts)
+        return whole
+
+    def _as_given(self, scope: Set[str] | None = None) -> Request:
+        request = Request(scope=scope)
+        given = {name: value for name, value in self.given.items() if scope is None or name in scope}
+        columns = {name: self._column(name) for name in given if has_rows(self.fitted[name])}
         rows = {name: column.rows(self.given[name]) for name, column in columns.items()}
         changed = {x.length for name, x in columns.items() if not x.is_unchanged(rows[name])} | self._lengths
         columns = {name: column for name, column in columns.items() if column.length in changed}
-        for name, value in self.given.items():
+        for name, value in given.items():
             if self.fitted[name] is None and len(lengths := {x.length for x in columns.values()} or self._lengths) == 1:
                 columns[name] = self._column(name, *lengths)  # An outcome that the fit went without.
                 rows[name] = columns[name].rows(value)
@@ -135,7 +165,7 @@ class Extension:
 
     def _omitted(self, request: Request) -> list[str]:
         names = [name for name, value in self.fitted.items() if has_rows(value) and len(value) in request.added]
-        return [name for name in names if name not in request.rows]
+        return [name for name in names if name not in request.rows and (request.scope is None or name in request.scope)]
 
     def _left_out(self, request: Request) -> list[str]:
         return [name for name in self._omitted(request) if name not in self.outcomes | self.flags]
@@ -175,8 +205,9 @@ class Extension:
         )
         self.recording, kept = self.joint, self.joint.reductions.kept
         earlier = _series_lengths(model.recording) if restarts and request.added else set()
+        counts = {*request.added.values(), *(request.columns[name].count(x) for name, x in request.rows.items())}
         self.is_restarted = bool(earlier) and any(
-            length - count in earlier for length in _series_lengths(self.joint) for count in request.added.values()
+            length - count in earlier for length in _series_lengths(self.joint) for count in counts
         )
         if self.is_restarted or request.settings:
             self.recording = self._traced(request.arguments(model, with_fitted=not self.is_restarted), kept)

@@ -1,5 +1,6 @@
 """``update`` and ``refit``. Either gives a fit to all the data, and never a reweighting of the old draws."""
 
+import contextlib
 import functools
 import itertools
 import warnings
@@ -131,6 +132,7 @@ class _Ledger:
     def extended(self, batches: list[dict[str, tuple[Column, Any]]]) -> PythonModel:
         columns = {name: column for name, (column, _) in batches[0].items()}
         flat = {name: column.joined([batch[name][1] for batch in batches]) for name, column in columns.items()}
+        flat |= {name: self._uncensored(flat, name, x.length) for name, x in columns.items() if x.fitted is None}
         totals = {columns[name].length: len(x) for name, x in flat.items() if has_rows(self.fitted[name])}
         counts = {
             name: totals[x]
@@ -153,6 +155,21 @@ class _Ledger:
             if not lacking and old == columns[other].length and len(flat[name]) != len(flat[other]):
                 raise uneven(name, len(flat[name]) - old, other, len(flat[other]) - old)
         raise explained(failures[0], lacking, totals)
+
+    def _uncensored(self, flat: Mapping[str, Any], name: str, length: int) -> Any:
+        """An argument that was None has gaps in the fitted rows. If it gives censoring, they had none."""
+        for fill in (0, 1) if flat[name].dtype != object else ():
+            values = flat[name].copy()
+            values[:length] = fill
+            with contextlib.suppress(*MISFITS), np.errstate(all="ignore"):
+                arguments = nested(self.arguments, {**flat, name: values})
+                entries = sampled(trace(self.model.function, arguments, Recording()))
+                codes = [x.censoring[:length] for x in entries if name in x.flags and x.censoring is not None]
+                if not codes or any(name in entry.arguments for entry in entries):
+                    break
+                if not any(x.any() for x in codes):
+                    return values
+        return flat[name]
 
     def _bound(self, flat: Mapping[str, Any]) -> PythonModel:
         return PythonModel(self.model.function, nested(self.arguments, flat), self.model.levels)
