@@ -12,17 +12,30 @@ from sumrule.workflow.roles import sort_terms
 
 N = 12
 Y, LOW = np.linspace(0.6, 2.8, N), np.linspace(-1, 0.5, N)
-DATA = {"N": N, "y": Y, "low": LOW, "counts": 1 + np.arange(N) % 4}
+Z = np.arange(N) % 3
+DATA = {"N": N, "y": Y, "low": LOW, "counts": 1 + np.arange(N) % 4, "z": Z}
 PROGRAM = """
-data { int N; vector[N] y; vector[N] low; array[N] int counts; }
+data { int N; vector[N] y; vector[N] low; array[N] int counts; array[N] int z; }
 parameters { real<lower=0, upper=1> p; simplex[3] w; vector[3] m; }
 model { m ~ normal([0, 1, 2]', 1); %s }"""
 P, W, M = 0.3, np.array([0.2, 0.5, 0.3]), np.array([-0.5, 1.0, 2.5])
 EACH = stats.norm.pdf(Y[:, None], M)
 POISSON = stats.poisson(P)
 ONE, TWO = "normal_lpdf(y[n] | m[1], 1)", "normal_lpdf(y[n] | m[2], 1)"
+IF_ZERO, COUNT = "for (n in 1:N) if (z[n] == 0)", "poisson_lpmf(z[n] | w[2] * y[n])"
+COUNTS = stats.poisson(W[1] * Y)
+INFLATED, HURDLE = P * (Z == 0) + (1 - P) * COUNTS.pmf(Z), np.where(Z, (1 - P) * COUNTS.pmf(Z) / COUNTS.sf(0), P)
 
 CLEAR = {
+    f"for (n in 1:N) target += log_mix(p, {ONE}, std_normal_lpdf(y[n]));": P * EACH[:, 0] + (1 - P) * stats.norm.pdf(Y),
+    "for (n in 1:N) target += log_mix(p, normal_lpdf(y[n] | 1, 1), normal_lpdf(y[n] | 2.5, 1));": EACH[:, 1:]
+    @ [P, 1 - P],
+    f"""{IF_ZERO} target += log_sum_exp(bernoulli_lpmf(1 | p), bernoulli_lpmf(0 | p) + {COUNT});
+       else target += bernoulli_lpmf(0 | p) + {COUNT};""": INFLATED,
+    """for (n in 1:N) if (z[n] > 0) { target += log1m(p); z[n] ~ poisson(p); }
+       else target += log_sum_exp(log(p), log1m(p) + poisson_lpmf(0 | p));""": P * (Z == 0) + (1 - P) * POISSON.pmf(Z),
+    f"{IF_ZERO} 1 ~ bernoulli(p); else {{ 0 ~ bernoulli(p); z[n] ~ poisson(w[2] * y[n]) T[1, ]; }}": HURDLE,
+    f"{IF_ZERO} target += log(p); else target += log1m(p) + {COUNT} - log1m_exp(-w[2] * y[n]);": HURDLE,
     "y ~ normal(m[2], 1) T[0, 3];": stats.truncnorm.pdf(Y, -1, 2, loc=1),
     "y ~ normal(m[2] + low, 1) T[, 3];": stats.truncnorm.pdf(Y, -np.inf, 2 - LOW, loc=1 + LOW),
     "for (n in 1:N) y[n] ~ normal(m[2], 1) T[low[n], ];": stats.truncnorm.pdf(Y, LOW - 1, np.inf, loc=1),
@@ -50,7 +63,7 @@ UNCLEAR = [
     f"for (n in 1:N) target += fmax({ONE}, {TWO});",
     "for (n in 1:N) target += log_mix(p, 0, poisson_lpmf(counts[n] | 2 * p));",
     "y ~ normal(0, 1) T[p, ];",
-    f"for (n in 1:N) target += log_mix(p, {ONE}, std_normal_lpdf(y[n]));",
+    f"{IF_ZERO} target += log_mix(w[1], 0, {COUNT}); else target += log1m(p) + {COUNT};",
 ]
 
 
@@ -65,7 +78,7 @@ def test_the_distribution_of_an_outcome_is_found(statements):
     point = dict(zip((site.variable for site in model.unknowns), (P, W, M), strict=True))
     for values in graph.evaluate([seen.log_density, seen.distribution.log_density(seen.value)], point):
         assert np.exp(values[seen.weights != 0]) == approx(CLEAR[statements])
-    assert seen.name in ("y", "counts")
+    assert seen.name in ("y", "counts", "z")
 
 
 @pytest.mark.parametrize("statements", UNCLEAR, ids=range(len(UNCLEAR)))
@@ -90,6 +103,21 @@ def test_a_truncated_fit_is_checked_and_cross_validated():
     report, m = post.check(seed=1), post["m"].mean()
     assert report.ok and report["y", "min"].replicated.min() >= 0
     assert post.loo().value == approx(stats.truncnorm.logpdf(y, -m, np.inf, m).sum() - 1, abs=0.7)
+
+
+def test_zero_inflation_is_simulated_checked_and_cross_validated():
+    rng = np.random.default_rng(1)
+    y = rng.poisson(4, 80) * (rng.random(80) < 0.7)
+    code = """data { array[80] int y; } parameters { real<lower=0, upper=1> p; real<lower=0> rate; }
+    model { p ~ beta(1, 3); rate ~ gamma(40, 10); for (n in 1:80) {
+      if (y[n] == 0) target += log_sum_exp(log(p), log1m(p) + poisson_lpmf(y[n] | rate));
+      else target += log1m(p) + poisson_lpmf(y[n] | rate); } }"""
+    model = sr.from_stan(code=code, data={"y": y})
+    assert (sr.prior(model, seed=1).draws("y") == 0).mean() == approx(0.25 + 0.75 / 1.1**40, abs=0.02)
+    post = sr.infer(model, seed=1)
+    p, rate = post["p"].mean(), post["rate"].mean()
+    assert post.check(seed=1).ok
+    assert post.loo().value == approx(np.log(p * (y == 0) + (1 - p) * stats.poisson.pmf(y, rate)).sum() - 2, abs=0.7)
 
 
 def test_a_mixture_is_checked_and_keeps_its_gradient_for_refits():

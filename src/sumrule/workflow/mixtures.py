@@ -15,10 +15,11 @@ import numpy as np
 
 from sumrule.compiler import graph
 from sumrule.compiler.graph import Array, Node
-from sumrule.distributions import Mixture
+from sumrule.distributions import Distribution, Mixture
 from sumrule.errors import SumruleError
 from sumrule.models import Model
 from sumrule.rewrites import Term
+from sumrule.rewrites.terms import Statement
 
 _TRIES, TOLERANCE = 5, 1e-9
 _MOST_COMPONENTS = 50
@@ -33,6 +34,22 @@ def at_random_points(model: Model, nodes: Sequence[Node]) -> Iterator[list[Array
             values = graph.evaluate(nodes, {model.q: rng.uniform(-1, 1, model.dim)})
         if values and np.isfinite(values[0]).all():
             yield values
+
+
+def _is_density(node: Node) -> bool:
+    return (found := graph.macro_of(node)) is not None and isinstance(found[0].meaning, Distribution)
+
+
+def densities_in(nodes: Sequence[Node]) -> list[Node]:
+    """The outermost log densities that these read, with or without unknowns."""
+    return list(filter(_is_density, graph.walk(nodes, lambda node: not _is_density(node))))
+
+
+def statement_of(density: Node) -> Statement:
+    found = graph.macro_of(density)
+    assert found
+    formula, (value, *parameters) = found
+    return Statement(value, formula.meaning.on(parameters))
 
 
 def as_mixture(model: Model, parts: Sequence[Term], densities: Sequence[Node]) -> Term | None:
@@ -66,7 +83,7 @@ def _candidate(total: Node, densities: Sequence[Node], rows_first: bool) -> Node
         others = shape[len(rows) :] if rows_first else shape[: len(shape) - len(rows)]
         if shape != (rows + others if rows_first else others + rows):
             return None
-        value, family = density.args[0], density.attr.meaning.on(density.args[1:])
+        value, family = statement_of(density)
         for index in np.ndindex(others):
             picks = [*graph.grid(rows), *index] if rows_first else [*index, *graph.grid(rows)]
             whole = graph.broadcast_to(value, shape + value.shape[value.ndim - len(family.event_shape) :])

@@ -1,8 +1,8 @@
 """Which of a model's terms are the prior, and which the likelihood.
 
 A statement whose variate is data is an observation, and one whose variate is unknown is prior. Any other term is prior
-if it reads no data. If it does, it may be either, and is in the way, unless it is Stan's truncation of a statement, or
-a mixture of statements.
+if it reads no data. If it does, it may be either, and is in the way, unless it is Stan's truncation of a statement, a
+mixture of statements, or a branch of zero inflation.
 """
 
 import contextlib
@@ -19,7 +19,8 @@ from sumrule.errors import ModelError, Span, SumruleError
 from sumrule.models import Factor, Labels, Model, Observed, Unknown
 from sumrule.models.terms import TRUNCATION
 from sumrule.rewrites.terms import Term, split
-from sumrule.workflow.mixtures import as_mixture
+from sumrule.workflow.inflation import with_branches_joined
+from sumrule.workflow.mixtures import as_mixture, densities_in, statement_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Roles(NamedTuple):
 
 def sort_terms(model: Model) -> Roles:
     roles = Roles([], [], [])
-    for site, node in model.terms:
+    for site, node in with_branches_joined(model) if model.origin == 1 else model.terms:
         if isinstance(site, Observed):
             kept = 1.0 if site.left_out is None else 1.0 - site.left_out
             weights = np.broadcast_to(kept, node.shape)  # type: ignore[arg-type]
@@ -124,9 +125,8 @@ def _observation(term: Term, is_stan: bool) -> Observation:
 
 
 def _densities_of_data(terms: Sequence[Term]) -> list[Node]:
-    nodes = graph.walk([term.density for term in terms], lambda node: node.abstract)
-    statements = [x for x in nodes if x.kind is Kind.MACRO and isinstance(x.attr.meaning, Distribution)]
-    return [x for x in statements if not x.args[0].free and any(True for _ in data_in(x.args[0]))]
+    variates = {x: statement_of(x).value for x in densities_in([term.density for term in terms])}
+    return [x for x, value in variates.items() if not value.free and any(True for _ in data_in(value))]
 
 
 def data_in(value: Node) -> Iterator[Node]:

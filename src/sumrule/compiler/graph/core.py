@@ -22,6 +22,7 @@ from sumrule.errors import ModelError
 from sumrule.limits import memory, too_large
 
 _interned: "dict[Any, weakref.ref[Node]]" = {}  # A WeakValueDictionary would double the cost of a node.
+_worked_out: "weakref.WeakKeyDictionary[Node, tuple[Macro, Sequence[Node]]]" = weakref.WeakKeyDictionary()
 _TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
 _NUMBERS, _SEQUENCES = (int, float), (list, tuple)
 _VIEWS = (Kind.BROADCAST, Kind.RESHAPE, Kind.TRANSPOSE)  # Their values may take no memory.
@@ -299,7 +300,15 @@ def macro(formula: Macro, operands: Sequence[Node], shape: Shape) -> Node:
     """Floats of this shape. On constants the formula is worked out at once."""
     if any(operand.free for operand in operands):
         return make(Kind.MACRO, operands, formula, shape, FLOAT)
-    return broadcast_to(formula.formula(operands), shape)
+    node = broadcast_to(formula.formula(operands), shape)
+    if formula.meaning is not None and not node.literal and node not in operands:
+        _worked_out[node] = formula, operands
+    return node
+
+
+def macro_of(node: Node) -> tuple[Macro, Sequence[Node]] | None:
+    """The formula and operands of a macro, even of one on data alone that has a meaning and has been worked out."""
+    return (node.attr, node.args) if node.kind is Kind.MACRO else _worked_out.get(node)
 
 
 def random(variate: Variate, stream: Node, *parameters: Any) -> Node:
