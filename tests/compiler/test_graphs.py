@@ -125,3 +125,9 @@ def test_the_root_of_an_underflow_has_a_finite_gradient():
     q = g.variable("q", (1,))
     value, gradient = compile_density(q, ops.sqrt(fn.exp(q[0])) + q[0])([-800.0])
     assert (value, gradient[0]) == (-800.0, 1.0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_conversion_keeps_an_axis_of_one_element():
+    for value, type in [([4], ops.FLOAT), ([4.0], ops.INT)]:
+        assert graph.cast(graph.data("x", value), type).value.tolist() == [4]

@@ -22,7 +22,7 @@ def test_weights_and_leave_one_out_match_arviz(draws):
     elpd, _, flexibility = array_stats.loo(values[:, None, :])
     held = leave_one_out(values.copy())
     assert 1 / held.efficiency == pytest.approx(draws * np.exp(2 * smooth(-values).log_weights).sum(axis=1))
-    assert np.array(held) == approx(np.array([elpd, elpd + flexibility, k]), abs=1e-8)
+    assert np.array(held[:3]) == approx(np.array([elpd, elpd + flexibility, k]), abs=1e-8)
 
 
 @pytest.mark.parametrize("shape", [0.2, 0.5, 0.9])

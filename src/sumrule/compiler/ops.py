@@ -78,6 +78,13 @@ def _reinterpret(source: type, target: type) -> Formula:
     return lambda x: np.asarray(x, source).view(target)[()]
 
 
+def _converted(target: type) -> Formula:
+    """Not the type itself, which in NumPy 2.1 may make a scalar of an array with one element."""
+    return lambda x: np.asarray(x).astype(target)[()]
+
+
+_unsigned = _converted(np.uint64)
+
 add = Op("add", np.add, lambda out, a, b: (1.0, 1.0), None)
 subtract = Op("subtract", np.subtract, lambda out, a, b: (1.0, -1.0), None)
 multiply = Op("multiply", np.multiply, lambda out, a, b: (b, a), None)
@@ -107,8 +114,8 @@ logical_or = Op("logical_or", np.logical_or, operands=BOOL)
 logical_not = Op("logical_not", np.logical_not, operands=BOOL)
 where: Op = Op("where", lambda c, a, b: np.asarray(np.where(c, a, b))[()])  # Its condition routes the adjoint.
 
-int_to_float = Op("int_to_float", np.float64, None, INT, FLOAT)
-float_to_int = Op("float_to_int", np.int64, None, FLOAT, INT)
+int_to_float = Op("int_to_float", _converted(np.float64), None, INT, FLOAT)
+float_to_int = Op("float_to_int", _converted(np.int64), None, FLOAT, INT)
 
 to_bits = Op("to_bits", _reinterpret(np.float64, np.int64), None, FLOAT, INT)
 from_bits = Op("from_bits", _reinterpret(np.int64, np.float64), None, INT, FLOAT)
@@ -117,7 +124,7 @@ bit_or = Op("bit_or", np.bitwise_or, operands=INT)
 bit_xor = Op("bit_xor", np.bitwise_xor, operands=INT)
 shift_left = Op("shift_left", np.left_shift, operands=INT)
 shift_right = Op(  # Fills with zeros.
-    "shift_right", lambda x, n: np.int64(np.asarray(x).astype(np.uint64) >> np.uint64(n)), operands=INT
+    "shift_right", lambda x, n: (_unsigned(x) >> _unsigned(n)).astype(np.int64), operands=INT
 )
 
 

@@ -49,16 +49,16 @@ def _joined(model: Model, sites: Sequence[Site], place: int) -> Iterator[tuple[i
         for before, after, zeros_first in itertools.product(*[range(_MOST_STATEMENTS)] * 2, (True, False)):
             start, stop = place - before - zeros_first, place + after + 2 - zeros_first
             run = [x.log_density for x in sites[max(start, 0) : stop] if isinstance(x, Factor)]
-            zeros, *rest = (run if zeros_first else run[::-1]) or [density]
-            if len(run) == stop - start and zeros.shape == (data.size - len(others),):
+            run = run if zeros_first else run[::-1]
+            if [x.shape for x in run] == [(data.size - len(others),), *[others.shape] * (before + 1 + after)]:
+                found = None
                 with contextlib.suppress(SumruleError, IndexError):
-                    if {x.shape for x in rest} == {value.shape} and (
-                        found := _verified(model, zeros, graph.as_node(sum(rest)), density)
-                    ):
-                        yield start, stop, replace(site, log_density=found[0])
+                    found = _verified(model, run[0], graph.as_node(sum(run[1:])), density)
+                if found is not None:
+                    yield start, stop, replace(site, log_density=found)
 
 
-def _verified(model: Model, zeros: Node, rest: Node, density: Node) -> list[Node]:
+def _verified(model: Model, zeros: Node, rest: Node, density: Node) -> Node | None:
     """The candidate's log density, if it is right."""
     value, family = statement_of(density)
     data, index = value.args
@@ -77,7 +77,7 @@ def _verified(model: Model, zeros: Node, rest: Node, density: Node) -> list[Node
     def agrees(whole: Array, *branches: Array) -> bool:
         return np.allclose(np.r_[whole[is_zero], whole[~is_zero]], np.concatenate(branches), TOLERANCE, TOLERANCE)
 
-    return [found] if len(points) == 2 and all(agrees(*values) for values in points) else []
+    return found if len(points) == 2 and all(agrees(*values) for values in points) else None
 
 
 def _on_all_rows(nodes: Sequence[Node], index: Node, count: int) -> list[Node]:
