@@ -130,4 +130,4 @@ def test_the_root_of_an_underflow_has_a_finite_gradient():
 @pytest.mark.filterwarnings("error")
 def test_a_conversion_keeps_an_axis_of_one_element():
     for value, type in [([4], ops.FLOAT), ([4.0], ops.INT)]:
-        assert graph.cast(graph.data("x", value), type).value.tolist() == [4]
+        assert g.cast(g.data("x", value), type).value.tolist() == [4]

@@ -122,7 +122,7 @@ def loo(
     if integrate:
         _integrate(likelihood, fit, held, limit, notes, problems)
     units = np.flatnonzero(_are_doubtful(held, limit))
-    doubtful = sorted(units.tolist(), key=lambda unit: (-max(held.pareto_k[unit], limit), held.efficiency[unit]))
+    doubtful = sorted(units.tolist(), key=lambda unit: (-max(float(held.pareto_k[unit]), limit), held.efficiency[unit]))
     if mended := _refit(likelihood, fit, held, doubtful[: _count("refits", refits, 0)]):
         notes.append(
             f"The weights were unreliable for {_named(likelihood, mended)}, so the model was refitted without each."
