@@ -1,5 +1,6 @@
 """Code for other processors and systems is emitted and inspected, though it cannot be run here."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -11,12 +12,16 @@ import numpy as np
 import pytest
 
 import sumrule as sr
-from sumrule.compiler import foreign, graph
+from sumrule.compiler import foreign, graph, native
+from sumrule.compiler.graph import core
+from sumrule.compiler.kernel import kernel
+from sumrule.compiler.kernel import python as kernel_reader
 from sumrule.compiler.llvm import jit
 from sumrule.compiler.llvm.emit import emit
 from sumrule.compiler.llvm.target import Target, current_target
 from sumrule.compiler.math import elementary
 from sumrule.compiler.native import compile_density
+from sumrule.compiler.program import compiled
 from sumrule.errors import SumruleError
 from sumrule.inference.nuts.chain import advance
 
@@ -67,23 +72,36 @@ def test_the_linker_and_code_model_of_windows_work_here(monkeypatch, tmp_path):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_fork_while_another_thread_compiles():
-    held = threading.Event()
+@pytest.mark.parametrize("stage", ["LLVM", "a node", "a kernel", "a density"])
+def test_a_fork_while_another_thread_makes(stage, monkeypatch):
+    held, forked = threading.Event(), threading.Event()
+    locks = {"LLVM": jit.LOCK, "a node": core._Entry.lock, "a kernel": kernel_reader._reading}
+    normal = sr.model(lambda: sr.sample("a", sr.Normal(0, 1)))
 
-    def compile_slowly():
-        with jit.LOCK:
-            held.set()
-            threading.Event().wait(0.1)
+    def linger(*_):
+        held.set()
+        forked.wait(0.1 if stage == "LLVM" else 60)  # A fork waits for LLVM.
 
-    threading.Thread(target=compile_slowly).start()
-    held.wait()
+    def work():
+        with locks.get(stage, contextlib.nullcontext()):
+            return linger() if stage in locks else normal().density
+
+    @kernel
+    def twice(x: float) -> float:
+        return 2.0 * x
+
+    with monkeypatch.context() as patch:
+        patch.setattr(native, "compile_density", linger)
+        threading.Thread(target=work).start()
+        held.wait()
     if not (child := os.fork()):
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(60)
-            os._exit(int(not np.isclose(slope_at_three(), np.exp(3) + np.cos(3))))
+            signal.alarm(30)
+            os._exit(int(compiled(twice)(normal().log_density([3.0])[1][0]) != -6))
         finally:
             os._exit(2)
+    forked.set()
     assert os.waitpid(child, 0)[1] == 0
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -107,6 +108,23 @@ def test_a_full_disk_leaves_the_old_files(tmp_path):
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.filterwarnings("ignore::sumrule.SumruleWarning")
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_one_model_fitted_again_and_on_threads_is_as_a_new_one(method):
+    @sr.model
+    def robust(y):
+        sr.sample("y", sr.StudentT(4, sr.sample("a", sr.Normal(0, 1)), 1), observed=y)
+
+    def fit(model, seed):
+        return sr.infer(model, method, chains=2, draws=50, seed=seed).draws("a")
+
+    y = np.linspace(-1, 3, 20)
+    expected, shared = [fit(robust(y), seed) for seed in range(3)] * 2, robust(y)
+    y += 100  # The model has its own copy.
+    with ThreadPoolExecutor(3) as pool:
+        assert np.array_equal(list(pool.map(fit, [shared] * 6, [0, 1, 2] * 2)), expected)
 
 
 KILLED = """

@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 import operator
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from sumrule.compiler.ops import BOOL, FLOAT, INT, NUMPY_TYPES, Op, Scalar
 from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError
 from sumrule.limits import memory, too_large
+from sumrule.threads import lasting_lock
 
 _interned: "dict[Any, weakref.ref[Node]]" = {}  # A WeakValueDictionary would double the cost of a node.
 _worked_out: "weakref.WeakKeyDictionary[Node, tuple[Macro, Sequence[Node]]]" = weakref.WeakKeyDictionary()
@@ -49,7 +49,7 @@ class _Entry(weakref.ref[Node]):
 
     __slots__ = ("key",)
     key: Any
-    table, lock = _interned, threading.RLock()
+    table, lock = _interned, lasting_lock()
 
     def leave(self) -> None:
         with self.lock:

@@ -13,7 +13,6 @@ import functools
 import inspect
 import linecache
 import operator
-import threading
 import typing
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -26,11 +25,12 @@ from sumrule.compiler.kernel.builder import Builder
 from sumrule.compiler.kernel.ir import CFunction, Function, Signature, Value
 from sumrule.compiler.kernel.records import Floats, fields, kernel_type
 from sumrule.compiler.ops import BOOL, FLOAT, INT
+from sumrule.threads import lasting_lock
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_reading = threading.RLock()
+_reading = lasting_lock()
 
 
 def lanes(count: int) -> range:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -28,6 +27,7 @@ from sumrule.frontend.stan.lowering.values import after, leaf_types, leaves, nam
 from sumrule.limits import most_elements
 from sumrule.models import Factor, Model, Tracked, Unknown
 from sumrule.models.sites import Site
+from sumrule.threads import lasting_lock
 
 _PYTHON_FRAMES = 10_000  # Enough for the deepest program that the checker accepts.
 
@@ -149,7 +149,7 @@ def _from_source(source: str, data: Any, name: str, seed: int) -> StanModel:
 
 
 _earlier_limits: list[int] = []  # One for each lowering under way, on any thread. The first is the user's own.
-_limit_lock = threading.Lock()
+_limit_lock = lasting_lock()
 
 
 @contextlib.contextmanager
