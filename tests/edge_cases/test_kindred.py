@@ -45,6 +45,26 @@ def test_products_of_whole_numbers_do_not_wrap_round(shaped):
     assert slope([10**9] * 10, np.ones(10), shaped).log_density(np.zeros(1))[1] == approx([10])
 
 
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        *(np.sum, sum, np.prod, np.mean, np.std, np.linalg.norm, np.add.reduce, np.multiply.reduce),
+        lambda x: x.dot(x),
+        lambda x: x.cumsum()[-1],
+        lambda x: np.cumprod(x, 0)[-1],
+        lambda x: np.einsum("i,i", x, x),
+        lambda x: np.outer(x, x)[0, 1],
+        lambda x: np.average(x, weights=x),
+        lambda x: np.polyval([1, 2, 3], x)[0],
+        lambda x: np.linalg.multi_dot([x, x]),
+    ],
+)
+def test_nanoseconds_since_1970_do_not_wrap_round(shaped):
+    times = 17 * 10**17 + 10**15 * np.arange(10)
+    right = shaped(times.astype(float))
+    assert slope(times, np.ones(10), lambda x: shaped(x) / right).log_density(np.zeros(1))[1] == approx([10])
+
+
 def test_columns_with_their_rows_in_different_orders():
     x = pd.Series([1.0, 2.0, 3.0])
     with pytest.raises(sr.DataError, match=r"y\.reindex\(x\.index\)"):

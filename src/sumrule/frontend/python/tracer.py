@@ -15,7 +15,7 @@ from sumrule.compiler import graph, ops
 from sumrule.compiler.graph import Array, Handle, Node
 from sumrule.compiler.ops import NUMPY_TYPES
 from sumrule.errors import DataError, ModelError, did_you_mean, element, unit_hint
-from sumrule.frontend.python.numpy_api import FUNCTIONS, NotTracedError, build, build_ufunc
+from sumrule.frontend.python.numpy_api import FUNCTIONS, NotTracedError, build, build_ufunc, without_wrapping
 from sumrule.frontend.python.numpy_api.table import plain
 from sumrule.frontend.python.recording import active_recording, reduced
 from sumrule.frontend.python.reductions import REDUCTIONS
@@ -122,7 +122,8 @@ class Operand(Handle, NDArrayOperatorsMixin):
                 if ufunc not in (np.equal, np.not_equal):
                     _refuse_words(texts[0])
                 raise NotTracedError("text")
-            result = build_ufunc(ufunc.__name__, method, args, {k: v for k, v in options.items() if k != "out"})
+            name, settings = ufunc.__name__, {k: v for k, v in options.items() if k != "out"}
+            result = without_wrapping(name, lambda given: build_ufunc(name, method, given, settings), args)
             if isinstance(target, np.ndarray) and not result.free:
                 raise NotTracedError
         except NotTracedError as fault:
@@ -146,7 +147,7 @@ class Operand(Handle, NDArrayOperatorsMixin):
                 raise NotTracedError
             if function in _VIEWS and args and isinstance(args[0], Traced):
                 return View(args[0], lambda node: build(FUNCTIONS[function], [node, *args[1:]], options))
-            result = build(FUNCTIONS[function], args, options)
+            result = without_wrapping(function.__name__, lambda given: build(FUNCTIONS[function], given, options), args)
             if function is np.fill_diagonal:
                 self.node = result
                 return None

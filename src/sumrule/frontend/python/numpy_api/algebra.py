@@ -133,6 +133,7 @@ def _multi_dot(arrays: list[Node]) -> Node:
 
 @traces(np.linalg.norm)
 def _norm(x: Node, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = graph.cast(x, ops.FLOAT)
     of_vectors = (x.ndim if axis is None else len(as_tuple(axis))) == 1
     if ord in (None, "fro") or (of_vectors and ord == 2):
         return ops.sqrt(graph.total(x * x, axis, keepdims))

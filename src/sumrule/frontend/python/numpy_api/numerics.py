@@ -18,7 +18,7 @@ def _reducing(reduction: Builder) -> Builder:
 
 
 def _mean(a: Node, axis: Any = None, keepdims: bool = False) -> Any:
-    return graph.total(a, axis, keepdims) / graph.count(a, axis)
+    return graph.total(graph.cast(a, FLOAT), axis, keepdims) / graph.count(a, axis)
 
 
 @traces(np.var)
@@ -36,6 +36,7 @@ def _std(a: Node, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) ->
 def _average(a: Node, axis: int | None = None, weights: Node | None = None) -> Any:
     if weights is None:
         return _mean(a, axis)
+    weights = graph.cast(weights, FLOAT)
     if weights.shape != a.shape and axis is not None:
         weights = graph.expand_dims(weights, 1, a.ndim - 1 - axis % a.ndim)
     return graph.total(a * weights, axis) / graph.total(graph.broadcast_to(weights, a.shape), axis)

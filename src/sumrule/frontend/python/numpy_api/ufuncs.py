@@ -109,7 +109,6 @@ UFUNCS: dict[str, Formula] = {
     "entr": lambda x: where(x < 0, -math.inf, -_times_log(fn.log)(x, x)),
 }
 
-_PRODUCTS = ("multiply", "power", "square", "matmul")
 
 _REDUCTIONS: dict[str, Builder] = {
     "add": graph.total,
@@ -152,10 +151,4 @@ def build_ufunc(name: str, method: str, args: Sequence[Any], options: Mapping[st
         nodes[0] = graph.expand_dims(nodes[0], -1, nodes[1].ndim)
     elif method != "__call__":
         raise NotTracedError
-    result = UFUNCS[name](*nodes)
-    if name in _PRODUCTS and result.type is ops.INT and not result.free:
-        # Whole numbers in a file are read as integers. Where their products, or a sum of those, would wrap round,
-        # they are reals.
-        real = UFUNCS[name](*(graph.cast(node, FLOAT) for node in nodes))
-        return real if abs(real.value).sum() >= 2.0**62 else result
-    return result
+    return UFUNCS[name](*nodes)
