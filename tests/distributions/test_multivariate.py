@@ -98,6 +98,18 @@ def test_gradient_through_a_transform(ours, theirs):
     )
 
 
+@pytest.mark.parametrize("size", [2, 12])
+def test_symmetry_is_judged_at_the_scale_of_the_matrix(size):
+    @sr.model
+    def tiny(skew):
+        added = sr.sample("a", sr.Normal(0, 1)) * np.eye(size, k=1) * skew
+        sr.sample("y", sr.MultivariateNormal(0, 1e-10 * np.eye(size) + added), observed=np.zeros(size))
+
+    assert np.isfinite(tiny(1e-16).log_density([1.0])[0]) and tiny(5e-11).log_density([1.0])[0] == -np.inf
+    with pytest.raises(sr.ModelError, match="is 5e-11 and its mirror image is 0"):
+        sr.MultivariateNormal(0, 1e-10 * np.eye(size) + 5e-11 * np.eye(size, k=1))
+
+
 def test_values_outside_the_support_are_impossible():
     assert sr.Dirichlet([1, 1]).logpdf([0.5, 0.6]) == -np.inf
     assert sr.LKJ(3).logpdf(SCALE) == sr.LKJCholesky(3).logpdf(FACTOR) == -np.inf

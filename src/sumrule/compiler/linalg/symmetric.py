@@ -21,15 +21,26 @@ from sumrule.compiler.ops import INT
 from sumrule.compiler.rules import Rule
 from sumrule.errors import ModelError, element
 
-_SYMMETRY = 1e-8
+_SYMMETRY = 1e-8  # Stan's, which any matrix of tiny entries would pass.
+_SYMMETRY_OF_CORRELATIONS = 1e-3  # Loose, since a tiny matrix may be a difference of large ones.
 _SOUND = -1  # Any other flaw is a flat position: off the diagonal an asymmetry, and on it a pivot.
 
 CHECKED_FACTORS: "weakref.WeakSet[Node]" = weakref.WeakSet()  # What ``cholesky`` has returned.
 
 
-def mirrors(a: Any, b: Any) -> Any:
-    """Are two entries equal, but for rounding?"""
-    return abs(a - b) <= _SYMMETRY + _SYMMETRY * abs(a + b)
+def _mirrors(a: Any, b: Any, variances: Any) -> Any:
+    """Are two entries equal, but for rounding? ``variances`` is the product of their row's and their column's."""
+    gap = abs(a - b)
+    is_plain = gap * gap > _SYMMETRY_OF_CORRELATIONS**2 * abs(variances)
+    return gap <= ops.where(is_plain, 0.0, _SYMMETRY + _SYMMETRY * abs(a + b))
+
+
+def is_mirrored(x: Any) -> Any:
+    """Does each entry of these square matrices equal its mirror image?"""
+    is_node = isinstance(x, Node)
+    diagonal = graph.diagonal(x) if is_node else np.diagonal(x, 0, -2, -1)
+    mirrored = graph.matrix_transpose(x) if is_node else np.swapaxes(x, -1, -2)
+    return _mirrors(x, mirrored, diagonal[..., None] * diagonal[..., None, :])
 
 
 def _is_pivot(x: Any) -> Any:
@@ -41,7 +52,7 @@ def _asymmetry(a: Floats, n: int) -> int:
     for j in range(n):
         for i in range(j + 1, n):
             if a[j * n + i] != a[i * n + j]:  # noqa: SIM102  # Nested, it is the only branch for most entries.
-                if not mirrors(a[j * n + i], a[i * n + j]):
+                if not _mirrors(a[j * n + i], a[i * n + j], a[i * n + i] * a[j * n + j]):
                     return j * n + i
     return _SOUND
 
@@ -118,13 +129,13 @@ def _emit(builder: Builder, operands: Sequence[Stored], results: Sequence[Stored
 
 
 def _numpy(a: Array) -> tuple[Array, Array]:
-    mirrored = np.swapaxes(a, -1, -2)
-    if np.all(mirrors(a, mirrored)):
+    mirrored = is_mirrored(a)
+    if np.all(mirrored):
         try:
             return np.linalg.cholesky(a, upper=True), np.full(a.shape[:-2], _SOUND)
         except np.linalg.LinAlgError:
             pass
-    n, upper, flawed = a.shape[-1], np.zeros(a.shape), np.triu(~mirrors(a, mirrored), 1)
+    n, upper, flawed = a.shape[-1], np.zeros(a.shape), np.triu(~mirrored, 1)
     for j in range(n):  # NumPy does not say which matrix failed, or where.
         rest = a[..., j, j:] - (upper[..., None, :j, j] @ upper[..., :j, j:])[..., 0, :]
         upper[..., j, j:] = rest / np.sqrt(rest[..., :1])
@@ -146,7 +157,7 @@ def _inlined(matrix: Node) -> tuple[Node, Node]:
         pivots.append((_is_pivot(rest[j]), j * n + j))
         for i in range(j + 1, n):
             upper[j][i] = rest[i] / upper[j][j]
-            asymmetries.append((mirrors(a[j][i], a[i][j]), j * n + i))
+            asymmetries.append((_mirrors(a[j][i], a[i][j], a[i][i] * a[j][j]), j * n + i))
     flaw: Any = _SOUND
     for holds, position in reversed(asymmetries + pivots):
         flaw = ops.where(holds, flaw, position)

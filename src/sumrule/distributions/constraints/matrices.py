@@ -9,7 +9,7 @@ from typing import Any
 from sumrule.compiler import graph, linalg, ops
 from sumrule.compiler.graph import Dim, Node, Shape
 from sumrule.compiler.linalg.operands import side, square
-from sumrule.compiler.linalg.symmetric import CHECKED_FACTORS, mirrors
+from sumrule.compiler.linalg.symmetric import CHECKED_FACTORS, is_mirrored
 from sumrule.compiler.math.elementary import asinh, exp, log, softplus, tanh
 from sumrule.compiler.math.lanes import LOG_2
 from sumrule.compiler.ops import sqrt, where
@@ -110,7 +110,7 @@ class CovMatrix(Constraint):
         if x.free:  # Factoring tests all the rest too.
             return [definite]
         mirrored = graph.matrix_transpose(square(x))
-        symmetric = Condition(mirrors(x, mirrored), (x, mirrored), "is {0:.12g} and its mirror image is {1:.12g}")
+        symmetric = Condition(is_mirrored(x), (x, mirrored), "is {0:.12g} and its mirror image is {1:.12g}")
         return [*real.conditions(x), symmetric, definite]
 
     def free_shape(self, shape: Shape) -> Shape:
