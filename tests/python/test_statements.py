@@ -329,3 +329,9 @@ def test_heavy_libraries_are_not_imported():
     )
     folder = Path(sr.__file__).parents[1]
     assert subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_llvm_is_loaded_only_to_compile():
+    script = "import sys, sumrule.cli.main; print('llvmlite' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(sr.__file__).parents[1], capture_output=True)
+    assert done.stdout.strip() == b"False"

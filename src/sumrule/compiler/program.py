@@ -5,20 +5,20 @@ import ctypes
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sumrule.compiler.kernel import CFunction, Context, Function, Kernel, aligned_zeros
 from sumrule.compiler.kernel.ir import Code, c_type
 from sumrule.compiler.kernel.records import FIRST_RULE, MOST_FACTS, OUT_OF_MEMORY, address_of
-from sumrule.compiler.llvm import jit
-from sumrule.compiler.llvm.emit import emit
-from sumrule.compiler.llvm.target import Target, current_target
 from sumrule.compiler.ops import Scalar
 from sumrule.errors import InferenceError, SumruleError
 from sumrule.limits import memory
 from sumrule.threads import map_on_threads
+
+if TYPE_CHECKING:  # LLVM is loaded when first needed: many fits and commands compile nothing.
+    from sumrule.compiler.llvm.target import Target
 
 _FIRST_WORDS = 2**16
 MOST_BYTES = 2**35
@@ -52,7 +52,11 @@ class Workspace:
 class Program:
     """Calling it runs the code on numbers, arrays and records, and raises the error of a broken rule."""
 
-    def __init__(self, function: Function, explains: bool = True, target: Target | None = None) -> None:
+    def __init__(self, function: Function, explains: bool = True, target: "Target | None" = None) -> None:
+        from sumrule.compiler.llvm import jit
+        from sumrule.compiler.llvm.emit import emit
+        from sumrule.compiler.llvm.target import current_target
+
         self.function = function
         self.target = target or current_target()
         self._unit = emit(function, self.target, explains)
@@ -151,15 +155,19 @@ class Program:
 
 
 @functools.cache
-def _library_program(function: Function, target: Target) -> Program:
+def _library_program(function: Function, target: "Target") -> Program:
     return Program(function, target=target)
 
 
-def _library(function: Function, target: Target) -> Program:
+def _library(function: Function, target: "Target") -> Program:
+    from sumrule.compiler.llvm import jit
+
     with jit.LOCK:
         return _library_program(function, target)
 
 
 def compiled(kernel: Kernel[..., Any]) -> Program:
     """A kernel as machine code, compiled once a process."""
+    from sumrule.compiler.llvm.target import current_target
+
     return _library(kernel.function, current_target())

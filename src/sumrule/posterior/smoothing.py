@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermeval
 
 from sumrule.compiler.graph import Array
 
@@ -30,7 +29,7 @@ def _bandwidth(ordered: Array) -> float:
     def derivative(order: int, x: Array | float, width: float) -> Array:
         """Of the kernel, for an even order."""
         u = np.asarray(x) / width
-        return np.asarray(hermeval(u, [0] * order + [1]) * _kernel(u) / width ** (order + 1))
+        return np.asarray(np.polynomial.hermite_e.hermeval(u, [0] * order + [1]) * _kernel(u) / width ** (order + 1))
 
     roughness = float(derivative(_FIRST_ORDER, 0.0, math.sqrt(2)))
     for order in range(_FIRST_ORDER - 2, 2, -2):
