@@ -21,6 +21,7 @@ from sumrule.posterior.integrated import Complete, Computed, Coordinates, Listed
 from sumrule.posterior.laws import Law
 from sumrule.posterior.points import PointSource, counted
 from sumrule.posterior.sparklines import histograms
+from sumrule.posterior.variables import Variable
 from sumrule.rewrites import Problem
 
 _QUANTILES = {"q5": 0.05, "median": 0.5, "q95": 0.95}
@@ -38,6 +39,7 @@ class ComputedSource(PointSource):
         self.integrals, self.cubatures = integrals, Cubatures(problem, integrals)
         self.method = "quadrature" if integrals or not all(step.exact for step in problem.removals) else "exact"
         self._laws: dict[str, Law] = {}
+        self._tables: dict[tuple[Variable, int], dict[str, Array]] = {}
         rng = np.random.Generator(np.random.SFC64(seed))
         for integral in integrals:
             points = integral.draws(chains * draws, rng).reshape(chains, draws, -1)
@@ -128,9 +130,11 @@ class ComputedSource(PointSource):
 
     def tables(self, names: Sequence[str], first: int | None = None) -> list[dict[str, Array]]:
         """R-hat and effective sizes say nothing of independent draws, and a computed mean has no standard error."""
-        return [self._table(name, first) for name in names]
+        keys = [(variable, len(range(variable.size)[:first])) for variable in map(self.variable, names)]
+        self._tables |= {key: self._table(key[0].name, key[1]) for key in keys if key not in self._tables}
+        return [dict(self._tables[key]) for key in keys]
 
-    def _table(self, name: str, first: int | None) -> dict[str, Array]:
+    def _table(self, name: str, first: int) -> dict[str, Array]:
         size = self.variable(name).size
         shown = np.arange(size)[:first]
         law = super().law(name) if self._is_costly(name) else self.law(name).take(shown)
