@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 from diagnostics.chains import autoregressive, by_chain
 from numpy.testing import assert_allclose
 
-from sumrule.diagnostics import convergence, energy_fraction, moments
+from sumrule.diagnostics import convergence, energy_fraction, mean_and_error, moments
 
 CASES = {
     "independent": autoregressive(0),
@@ -94,3 +94,11 @@ def test_what_is_undefined_is_nan_and_spares_its_neighbours():
 def test_energy_fraction_of_an_autoregression():
     fractions = energy_fraction(autoregressive(0.8, (50, 4000)))
     assert fractions.mean() == pytest.approx(2 * (1 - 0.8), abs=4 * fractions.std() / np.sqrt(50))
+
+
+@pytest.mark.parametrize("length", [2, 101])
+def test_the_mean_and_its_error_alone_are_those_of_the_moments(length):
+    draws = np.random.default_rng(1).normal(size=(4, length, 5)).cumsum(axis=1)
+    draws[..., 0], draws[0, 0, 1], draws[0, 0, 2] = 3.0, np.nan, np.inf
+    (whole,) = moments([draws])
+    assert_allclose(mean_and_error(draws), [whole.mean, whole.mcse_mean], rtol=1e-12)

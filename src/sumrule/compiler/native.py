@@ -27,6 +27,7 @@ from sumrule.limits import require_room
 _CHUNK_ELEMENTS = 2**21  # Of the largest array, when rows are evaluated in NumPy.
 _OPAQUE = (Kind.SCAN, Kind.CALL)
 _MOST_IN_NUMPY = 6 * 10**7  # Operations.
+_COMPILING_A_NODE = 2 * 10**5  # It takes as long as NumPy does for this many.
 _MOST_NUMPY_CALLS = 8000
 _PARTS, _WORTH_THREADS = 8, 2 * 10**7  # Instructions.
 _WORTH_COMPILING = 200  # Calls of a scalar kernel.
@@ -182,7 +183,8 @@ def evaluate_rows(
     outputs = graph.expand(outputs)
     count, given = _with_streams(outputs, rows)
     nodes = graph.unknown_nodes(outputs)
-    if count == 0 or not _suits_rows(nodes, count) or count * sum(map(own_operations, nodes)) > _MOST_IN_NUMPY:
+    most = max(_MOST_IN_NUMPY, _COMPILING_A_NODE * len(nodes))
+    if count == 0 or not _suits_rows(nodes, count) or count * sum(map(own_operations, nodes)) > most:
         return compile_function(list(given), outputs).rows(count, list(given.values()), rng)
     try:
         return RowEvaluator(outputs, list(given))(list(map(np.asarray, given.values())), _CHUNK_ELEMENTS, rng)

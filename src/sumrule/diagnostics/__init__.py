@@ -1,6 +1,6 @@
 """Whether draws can be trusted, and how precisely they fix an answer."""
 
-from sumrule.diagnostics.columns import Convergence, Moments, convergence, moments
+from sumrule.diagnostics.columns import Convergence, Moments, convergence, mean_and_error, moments
 from sumrule.diagnostics.trajectories import Trajectories, energy_fraction
 from sumrule.diagnostics.verdict import Diagnostics, Monitored, judge, screen
 
@@ -13,6 +13,7 @@ __all__ = [
     "convergence",
     "energy_fraction",
     "judge",
+    "mean_and_error",
     "moments",
     "screen",
 ]

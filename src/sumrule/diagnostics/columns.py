@@ -59,6 +59,11 @@ def moments(variables: Sequence[Array]) -> list[Moments]:
     return [Moments(*table) for table in _tabulate(_moments, variables, len(Moments._fields))]
 
 
+def mean_and_error(draws: Array) -> Array:
+    """Those two of the ``moments``, at a fraction of the cost."""
+    return _tabulate(_mean_and_error, [draws], 2)[0]
+
+
 def _tabulate(statistics: Callable[[Array], Array], variables: Sequence[Array], count: int) -> list[Array]:
     """For each variable, ``count`` statistics of every element, in the shape (count, ...)."""
     sizes = [math.prod(draws.shape[2:]) for draws in variables]
@@ -151,13 +156,25 @@ def _screened(block: Array, most_r_hat: float, least_ess: float) -> Array:
     return table
 
 
+def _scaled(rows: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """Each row's mean, a unit in which its fourth powers cannot overflow, and its deviations in that unit."""
+    varies, mean = _varies(ends), rows.mean(axis=1)
+    unit = np.where(varies, ends[:, -1] - ends[:, 0], 0 * mean)
+    return mean, unit, (rows - mean[:, None]) * np.where(varies, 1 / unit, 0)[:, None]
+
+
+def _mean_and_error(block: Array) -> Array:
+    rows = block.reshape(len(block), -1)
+    mean, unit, scaled = _scaled(rows, np.column_stack([rows.min(axis=1), rows.max(axis=1)]))
+    size = Mixing(split(scaled.reshape(block.shape))).effective_size() if block.shape[2] >= FEWEST_DRAWS else np.nan
+    return np.array([mean, unit * np.sqrt(np.vecdot(scaled, scaled) / (rows.shape[1] - 1) / size)])
+
+
 def _moments(block: Array) -> Array:
     rows = block.reshape(len(block), -1)
     ordered, count = np.sort(rows), rows.shape[1]
     quantiles = np.where(np.isnan(ordered[:, -1]), np.nan, [_quantile(ordered, p) for p in (0.05, 0.5, 0.95)])
-    varies, mean = _varies(ordered), rows.mean(axis=1)
-    unit = np.where(varies, ordered[:, -1] - ordered[:, 0], 0 * mean)  # Fourth powers in this unit cannot overflow.
-    scaled = (rows - mean[:, None]) * np.where(varies, 1 / unit, 0)[:, None]
+    mean, unit, scaled = _scaled(rows, ordered)
     squares = scaled * scaled
     variance = squares.mean(axis=1)
     sd = unit * np.sqrt(variance * count / np.float64(count - 1))
@@ -166,5 +183,5 @@ def _moments(block: Array) -> Array:
     both = Mixing(split(np.concatenate([scaled, squares]).reshape(-1, *block.shape[1:])))
     ess_mean, ess_squares = both.effective_size().reshape(2, -1)
     variance_error = np.maximum(np.vecdot(squares, squares) / count - variance**2, 0) / ess_squares
-    sd_error = unit * np.where(varies, np.sqrt(variance_error / variance) / 2, 0)  # By the delta method.
+    sd_error = unit * np.where(unit > 0, np.sqrt(variance_error / variance) / 2, 0)  # By the delta method.
     return np.array([mean, sd, *quantiles, sd / np.sqrt(ess_mean), sd_error])

@@ -39,7 +39,8 @@ def apply(function: Function, source: Source) -> Applied:
     rows = {variable: x.reshape(count, *variable.shape) for variable, x in zip(variables, draws, strict=True)}
     spots = np.linspace(0, count - 1, _SPOT_CHECKS).astype(int).tolist()
     expected = _called(function, rows, spots)
-    traced = _traced(function, rows, source.model)
+    with graph.at(span_of(function)):  # Otherwise each new node searches the stack for the caller.
+        traced = _traced(function, rows, source.model)
     if traced is not None and _agree(traced.draws[spots], expected):
         found = traced
     else:

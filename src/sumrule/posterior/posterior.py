@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sumrule.compiler.graph import Array
-from sumrule.diagnostics import Diagnostics, moments, screen
+from sumrule.diagnostics import Diagnostics, mean_and_error, screen
 from sumrule.errors import InferenceError, ModelError, SumruleWarning, did_you_mean
 from sumrule.files import write_stan_csv
 from sumrule.models import Model
@@ -186,17 +186,16 @@ class Posterior:
 
     def _estimate(self, applied: Applied) -> Estimate:
         source, values = self._source, applied.draws
-        (found,) = moments([values])
-        error = found.mcse_mean
+        mean, error = mean_and_error(values)
         if (error == 0).any():
             # Another value may only not have been drawn; by the rule of succession its chance is about 1 / (n + 2).
             mixing = screen(source.draws([site.name for site in source.model.unknowns]))
             sizes = [np.fmin.reduce(unknown.ess_bulk, None, initial=np.inf) for unknown in mixing]
             effective = min([values.shape[0] * values.shape[1], *sizes])
-            error = np.where(error == 0, np.where(found.mean == 0, 1, np.abs(found.mean)) / (effective + 2), error)
-        best = Estimate(found.mean, error)
+            error = np.where(error == 0, np.where(mean == 0, 1, np.abs(mean)) / (effective + 2), error)
+        best = Estimate(mean, error)
         best = best if applied.node is None else source.expectation(applied.node, best)
-        return best if found.mean.ndim else Estimate(float(best.value), float(best.error))
+        return best if mean.ndim else Estimate(float(best.value), float(best.error))
 
     def log_evidence(self) -> Estimate:
         """The log probability of the data, with every constant. It is refused unless each prior is proper.
