@@ -82,7 +82,7 @@ FEATURES = [
     Feature("import", COIN._replace(large=0), {"stanli": "-c\nimport stanli"}, "-c\nimport sumrule"),
     Feature(
         "start-up",
-        GROUPS,
+        GROUPS._replace(large=2000),
         {
             "stanli": script(
                 "import stanli",
@@ -110,7 +110,7 @@ FEATURES = [
     fitting("nuts", LOGISTIC, STANLI),
     fitting("importance", LOGISTIC, {"numpy": baselines.laplace}),
     fitting("smc", LOGISTIC._replace(large=1000), {"numpy": baselines.smc}),
-    fitting("metropolis", LOGISTIC._replace(large=1000), {"numpy": baselines.metropolis}),
+    fitting("metropolis", LOGISTIC._replace(large=800), {"numpy": baselines.metropolis}),
     fitting("laplace", LOGISTIC, {"numpy": baselines.laplace}),
     fitting("advi", LOGISTIC, {"numpy": baselines.advi}),
     fitting("pathfinder", LOGISTIC, {"stanli": baselines.stanli_pathfinder}),
@@ -152,7 +152,7 @@ FEATURES = [
         "update {saved} --model {python_file} --data {new_csv} --output {output}",
     ),
     Feature("check", GROUPS, {"numpy": baselines.check}, *both(lambda fit: fit.check().ok)),
-    Feature("loo", GROUPS, {"arviz": baselines.loo}, *both(lambda fit: fit.loo())),
+    Feature("loo", GROUPS._replace(large=2000), {"arviz": baselines.loo}, *both(lambda fit: fit.loo())),
     Feature(
         "compare",
         GROUPS._replace(large=2000),
