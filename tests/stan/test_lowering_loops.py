@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from stan.lowering_cases import CASES, is_lifted, lowered
 from stan.random_programs import assert_paths_agree, random_body, wider_body
 
+import sumrule as sr
+
 POINTS = np.random.default_rng(1).uniform(-1, 1, (2, 14))
 POINTS[:, 0] = 0.7, -0.4
 
@@ -32,3 +34,10 @@ def test_random_nests(seed):
 @pytest.mark.parametrize("seed", [seed for seed in range(60) if len(wider_body(seed)) < 520])
 def test_random_programs(seed):
     assert_paths_agree(wider_body(seed))
+
+
+def test_a_ragged_log_sum_exp_finds_each_maximum_once():
+    code = """data { array[20] int n; } parameters { real a; }
+    model { for (i in 1:20) { vector[n[i]] v; for (j in 1:n[i]) v[j] = a * j; target += log_sum_exp(v); } }"""
+    short, long = (sr.from_stan(code=code, data={"n": np.arange(20) + least}).density.cost for least in (50, 500))
+    assert long < 15 * short

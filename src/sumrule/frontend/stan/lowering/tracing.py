@@ -156,9 +156,11 @@ class Tracer(Interpreter):
         return nodes
 
     def _summed(self, count: Node, term: Callable[[Node], Node]) -> Node:
-        like = term(graph.step_variable(count))
+        like = term(step := graph.step_variable(count))
+        # What is the same for every term, such as their maximum, is worked out once.
+        shared = [node for node in graph.walk([like]) if node.kind is Kind.REDUCE and step not in node.free]
         cell = self.new_variable("sum", graph.broadcast_to(graph.cast(0, like.type), like.shape))
-        with self._inside(self._lengths(count), [cell], _drawn([like])) as domain:
+        with self._inside(self._lengths(count), [cell], [*_drawn([like]), *shared]) as domain:
             self.store(cell, (), self.load(cell, ()) + term(domain.step))
         return self.load(cell, ())
 
