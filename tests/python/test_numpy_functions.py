@@ -55,7 +55,7 @@ np.zeros_like(m) ; np.ones_like(k) ; np.full_like(v, s) ; np.full_like(k, 2.5, f
 np.diag(v) ; np.diag(v, -1) ; np.diag(m, 1) ; np.diagonal(t, 0, 0, 2) ; np.tril(m) ; np.triu(t, 1) ; np.trace(t, 1)
 np.dot(s, v) ; np.dot(v, w) ; np.dot(t, a) ; np.dot(m, t.mT) ; np.inner(m, a) ; np.vdot(m, m) ; np.outer(v, m)
 np.tensordot(t, m) ; np.tensordot(t, m, (1, 0)) ; np.tensordot(v, w, 0) ; np.kron(m, a) ; np.kron(v, m)
-np.cross(m.T, v[:3]) ; np.vecdot(m, v) ; np.matvec(t, v) ; np.vecmat(v, a)
+np.cross(m.T, v[:3]) ; np.vecdot(m, v)
 np.einsum("ij,j->i", m, v) ; np.einsum("ij,j", m, v) ; np.einsum("ii", a) ; np.einsum("ii->i", a) ; np.einsum("ji", m)
 np.einsum("...j,jk,k->...", t, a, w) ; np.einsum("bij,ij->bi", t, m) ; np.einsum("...i,...i", t, m[:1])
 np.einsum("i,j,->ji", v, w, s) ; np.einsum("bij,bkj->kib", t, t, optimize=True)
@@ -70,6 +70,7 @@ np.linalg.qr(m.T).Q ; np.linalg.qr(m, 'r') ; np.linalg.svd(a).Vh ; np.linalg.svd
 np.linalg.trace(t) ; np.linalg.diagonal(t) ; np.linalg.matrix_transpose(t)
 """
 LINES = EXPRESSIONS.strip().splitlines()
+LINES += ["np.matvec(t, v) ; np.vecmat(v, a)"] if hasattr(np, "matvec") else []  # From NumPy 2.2.
 CASES = [case.strip() for line in LINES for case in line.split(";")]
 
 
