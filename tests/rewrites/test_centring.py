@@ -82,6 +82,18 @@ def test_the_weights_of_alike_columns_mix_well_and_agree_with_plain_sampling(dec
     assert all(within_error(fast.draws(name) - plain.draws(name), 0) for name in ("mu", "tau", "w"))
 
 
+def test_weights_under_a_likelihood_with_kinks():
+    y = np.sin(6 * TIMES) + np.random.default_rng(2).laplace(0, 0.1, len(TIMES))
+
+    @sr.model
+    def median_curve():
+        w = sr.sample("w", sr.Normal(0, sr.sample("tau", sr.HalfNormal(2))), shape=7)
+        sr.sample("y", sr.DoubleExponential(BASIS @ w, 0.1), observed=y)
+
+    fast, plain = (sr.infer(median_curve(), method="nuts", seed=1, rewrite=rewrite) for rewrite in (True, False))
+    assert fast.diagnostics.ok and all(within_error(fast.draws(x) - plain.draws(x), 0) for x in ("tau", "w"))
+
+
 def test_neals_funnel_gets_its_tail():
     @sr.model
     def funnel():

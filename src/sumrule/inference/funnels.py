@@ -75,7 +75,7 @@ class Straightened(Coordinates):
 def _log_sizes(offsets: Array) -> Array:
     """The floor keeps a draw that is the centre from counting without limit."""
     sizes = np.abs(offsets)
-    return np.asarray(np.log(sizes + np.quantile(sizes, 0.005, axis=0) + 1e-300))
+    return np.asarray(np.log(sizes + np.nanquantile(np.where(sizes > 0, sizes, np.nan), 0.005, axis=0)))
 
 
 def straightened(model: Model, positions: Array) -> Straightened | None:

@@ -90,6 +90,9 @@ def _through_funnel(source: SampledSource, **settings: Any) -> SampledSource:
         if (again := _nuts(source.problem, **settings, coordinates=coordinates)).diagnostics.ok:
             again.remarks.append(f"A first run failed in {funnel}. It was run again with the funnel straightened.")
             return again
+        if again.partial:
+            source.remarks.append(f"The draws show {funnel}. A second run was interrupted.")
+            return source
     source.remarks.append(f"The draws show {funnel}. A second run, with the funnel straightened, did not pass either.")
     return source
 

@@ -25,11 +25,11 @@ class Block:
     value: Any  # The unknown, from ``standard``.
     inverse: Any  # ``standard``, from the unknown.
     log_slope: Any
-    settings: dict[Node, Array]
 
     def __init__(self, effect: Effect, model: Model) -> None:
         self.effect, self.slots = effect, model.slots(effect.site.name).ravel()
         self.standard = graph.variable(effect.site.name, effect.site.variable.shape)
+        self.settings: dict[Node, Array] = {}
 
     def _setting(self, name: str, value: Array, **bounds: float) -> Node:
         node = graph.variable(name, value.shape, **bounds)  # type: ignore[arg-type]
@@ -43,7 +43,6 @@ class Apart(Block):
     def __init__(self, effect: Effect, model: Model) -> None:
         super().__init__(effect, model)
         shape: Any = self.standard.shape
-        self.settings = {}
         precision, pull = self._setting("precision", np.ones(shape), lower=0.0), self._setting("pull", np.zeros(shape))
         loc, scale, shift, factor = effect.parts
         reach = scale * factor
@@ -86,7 +85,6 @@ class Together(Block):
         loc, scale, shift, factor, given = (
             graph.reshape(graph.broadcast_to(node, variable.shape), [size]) for node in (*effect.parts, variable)
         )
-        self.settings = {}
         self.others = np.concatenate([np.zeros(0, int), *(model.slots(site.name).ravel() for site in others)])
         precision = self._setting("precision", np.zeros((size, size)))
         rest = graph.concatenate([*(graph.reshape(site.variable, [-1]) for site in others), graph.constant(np.ones(1))])

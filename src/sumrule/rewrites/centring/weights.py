@@ -1,5 +1,6 @@
 """Chooses the effects that are re-centred as a whole, and measures what the data say of their weights."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,14 +16,18 @@ from sumrule.rewrites.gaussian.block import is_unbounded
 
 _FEWEST, _MOST, _MOST_OTHERS = 4, 200, 50
 _ALIKE, _SINGULAR = 4.0, 1e6  # Condition numbers of the columns' correlation matrix.
-_CURVED_POINTS, _STEP = 8, 1e-5
+_CURVED_POINTS, _STEP, _NOISE = 8, 1e-5, 0.01
 
 
 def blocks_for(effects: Sequence[Effect], model: Model) -> list[Block]:
     tied = {effect.site.variable for effect in effects}.union(*(x.free for effect in effects for x in effect.parts))
     others = [site for site in model.unknowns if is_unbounded(site) and site.variable not in tied]
     others = [site for site in others if site.variable.size <= _MOST_OTHERS]
-    return [Together(x, model, others) if _has_alike_columns(x) else Apart(x, model) for x in effects]
+    users = Counter(effect.product for effect in effects)
+    return [
+        Together(x, model, others) if users[x.product] == 1 and _has_alike_columns(x) else Apart(x, model)
+        for x in effects
+    ]
 
 
 def _columns(effect: Effect) -> Array:
@@ -70,9 +75,19 @@ class Likelihood:
         points = np.pad(points, [(0, 0), (0, self.model.dim - points.shape[1])])
         slopes, few = self.model.density.at_rows(points)[1], slice(None, None, len(points) // _CURVED_POINTS)
         for block, slots, values in zip(self.blocks, self.slots, weights, strict=True):
-            lengths = np.linalg.norm(_columns(block.effect), axis=0)
+            lengths = np.linalg.norm(columns := _columns(block.effect), axis=0)
             steps = _STEP * (abs(values) * lengths).max() / np.where(lengths > 0, lengths, 1.0)
             moves = np.zeros((len(slots), 1, self.model.dim))
             moves[np.arange(len(slots)), 0, slots] = steps
             falls = (slopes[few] - self.model.density.at_rows(points[few] + moves)[1]).mean(axis=1) / steps[:, None]
-            yield slopes[:, slots], falls[:, slots], falls[:, block.others]
+            if _is_peaked(falls[:, slots][np.ix_(lengths > 0, lengths > 0)]):
+                yield slopes[:, slots], falls[:, slots], falls[:, block.others]
+            else:  # As at a Laplace likelihood's kinks. The variance of a slope is also a mean curvature.
+                each_row = slopes[:, slots].var(axis=0).sum() / np.square(lengths).sum()
+                yield slopes[:, slots], each_row * columns.T @ columns, np.zeros((len(slots), len(block.others)))
+
+
+def _is_peaked(curvature: Array) -> bool:
+    roots = np.sqrt(np.diag(curvature))
+    scaled = (curvature + curvature.T) / 2 / np.outer(roots, roots)
+    return bool(np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled)[0] > -_NOISE)
