@@ -20,6 +20,7 @@ SAME = {
     "row names.csv": '"x","y"\n"1",-1.5,2\n"2",2.5,3\n',
     "packed.csv.gz": gzip.compress(b"x,y\n-1.5,2\n2.5,3\n"),
     "lines.jsonl": FRAME.to_json(orient="records", lines=True),
+    "spaced.jsonl": FRAME.to_json(orient="records", lines=True).replace("\n", "\n  \n"),
     **{f"{layout}.json": FRAME.to_json(orient=layout) for layout in ("split", "index", "table")},
     "shuffled.json": '{"x": {"0": -1.5, "5": 2.5}, "y": {"5": 3, "0": 2}}',
     "dput.R": 'structure(list(x = c(-1.5, 2.5), y = 2:3), problems = <pointer: 0x55d5>, class = "data.frame")',

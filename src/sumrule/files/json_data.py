@@ -43,7 +43,7 @@ def _parsed(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        if error.msg != "Extra data" or error.lineno != 2 or not text.startswith("{"):
+        if error.msg != "Extra data" or not text.startswith("{") or "\n" in text[: error.pos].rstrip():
             raise
     lines = ",\n".join(filter(str.strip, text.split("\n")))
     return json.loads(f"[{lines}]", object_pairs_hook=_without_repeats)
