@@ -105,6 +105,14 @@ def test_a_fork_while_another_thread_makes(stage, monkeypatch):
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_a_node_dies_without_waiting_for_the_table():
+    nodes = [core.variable("x") + 1.0]
+    with core._Entry.lock:
+        (dropping := threading.Thread(target=nodes.clear)).start()
+        dropping.join(30)
+        assert not dropping.is_alive()
+
+
 def test_scipys_functions_are_chosen_by_their_declarations():
     assert foreign.scipy_special("jv", 2)(0.5, 2.0, 0) == pytest.approx(np.sin(2) / np.sqrt(np.pi))
     with pytest.raises(SumruleError, match="no jv of the expected type"):

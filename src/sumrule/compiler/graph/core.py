@@ -52,9 +52,13 @@ class _Entry(weakref.ref[Node]):
     table, lock = _interned, lasting_lock()
 
     def leave(self) -> None:
-        with self.lock:
-            if self.table.get(self.key) is self:
-                del self.table[self.key]
+        # It never waits: the collector may call it in a forked child that has yet to free the lock.
+        if self.lock.acquire(blocking=False):
+            try:
+                if self.table.get(self.key) is self:
+                    del self.table[self.key]
+            finally:
+                self.lock.release()
 
 
 def _intern(key: Any, node: Node) -> Node:
